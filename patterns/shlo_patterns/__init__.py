@@ -1,0 +1,1 @@
+"""The rewrite patterns behind `shlo_passes`. Private: `shlo_passes` exports what is public."""

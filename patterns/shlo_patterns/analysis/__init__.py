@@ -1,0 +1,1 @@
+"""What the pattern families know about indexing and loops. Reads IR and never changes it."""

@@ -1,0 +1,1 @@
+"""What every pattern stands on: the host's bindings, types, the builder and the rewrite driver."""

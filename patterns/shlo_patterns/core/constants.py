@@ -1,0 +1,89 @@
+"""Moves numbers between NumPy arrays and dense attributes."""
+
+import re
+
+import numpy as np
+
+from shlo_patterns.core.errors import InputError
+from shlo_patterns.core.host import Attribute, Operation, Type, Value, host_of
+from shlo_patterns.core.types import Array, DType, element_type, shape_of
+from shlo_patterns.core.walking import attributes_of, producer, walk
+
+
+def dense_attribute(array: Array, type_: Type) -> Attribute:
+    """An attribute of tensor type `type_`, from all its elements or from the one that it repeats."""
+    # Raw bytes, since the bindings refuse the arrays of ml_dtypes.
+    raw = np.frombuffer(array.tobytes(), np.uint8)
+    return host_of(type_).ir.DenseElementsAttr.get(raw, type=type_, context=type_.context)
+
+
+def constant_array(value: Value) -> Array | None:
+    """A read-only view of the constant that defines `value`, or None.
+
+    Nothing is copied, and a splat takes no memory. The bindings expose only NumPy's own real types
+    as buffers, so a constant of another type is known only if it is a splat.
+    """
+    op = producer(value)
+    if op is None or op.name != "stablehlo.constant":
+        return None
+    dtype = element_type(value)
+    if dtype.is_complex:
+        scalar = _complex_splat(op, dtype)
+        return None if scalar is None else np.broadcast_to(scalar, shape_of(value))
+    attribute = op.attributes["value"]
+    if not isinstance(attribute, host_of(op).ir.DenseElementsAttr):
+        return None
+    if attribute.is_splat:
+        number = attribute.get_splat_value().value
+        # The bindings may give an unsigned integer a sign, which wrapping undoes.
+        widest = np.array(number % 2**64, np.uint64) if dtype.is_integer else np.array(number)
+        return np.broadcast_to(widest.astype(dtype.numpy), shape_of(value))
+    if 0 in shape_of(value):
+        return np.zeros(shape_of(value), dtype.numpy)
+    try:
+        return np.asarray(memoryview(attribute))
+    except (BufferError, TypeError, ValueError):
+        return None
+
+
+def constant_scalar(value: Value) -> Array | None:
+    """The one number that fills `value`, as a 0-d array, if it is a reshaped or broadcast splat."""
+    op = producer(value)
+    while op is not None and op.name in _KEEP_A_SPLAT:
+        value = op.operands[0]
+        op = producer(value)
+    array = constant_array(value)
+    if array is None or not array.size or any(array.strides):
+        return None
+    return np.asarray(array[(0,) * array.ndim])
+
+
+_KEEP_A_SPLAT = ("stablehlo.broadcast_in_dim", "stablehlo.dynamic_broadcast_in_dim", "stablehlo.reshape")
+
+
+def _complex_splat(constant: Operation, dtype: DType) -> Array | None:
+    # Only the printer can read a complex attribute. Its digits round-trip, and are hex where not finite.
+    text = constant.clone(ip=False).get_asm(large_elements_limit=1)
+    parts = re.search(r"dense<\(([-+.\deE]+),([-+.\deE]+)\)>", text)
+    return np.array(complex(float(parts[1]), float(parts[2])), dtype.numpy) if parts else None
+
+
+def inline_resources(module: Operation) -> None:
+    """Turns each `dense_resource` constant into an ordinary one, which XLA and the interpreter can read."""
+    ir = host_of(module).ir
+    for op in walk(module):
+        if op.name in ("stablehlo.constant", "arith.constant"):
+            attribute = attributes_of(op).get("value")
+            # The bindings do not downcast a resource, and its text is short where a dense one is not.
+            if type(attribute) is ir.Attribute and str(attribute).startswith("dense_resource<"):
+                op.attributes["value"] = dense_attribute(_resource_bytes(op), attribute.type)
+
+
+def _resource_bytes(constant: Operation) -> Array:
+    # The bindings give no access to a resource but the printer, which writes it after a top-level
+    # op: in hex, behind four bytes of alignment.
+    alone = constant.clone(ip=False)
+    blob = re.search(r'dialect_resources:.*?"0x[0-9A-F]{8}([0-9A-F]*)"', alone.get_asm(), re.DOTALL)
+    if blob is None:
+        raise InputError(f"the data of {constant.attributes['value']} is not in the module")
+    return np.frombuffer(bytes.fromhex(blob[1]), np.uint8)

@@ -1,0 +1,110 @@
+"""Creates and clones ops by name, which works in every host."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from shlo_patterns.core.host import Attribute, Block, Location, Operation, Type, Value, host_of
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import DYNAMIC, DType
+from shlo_patterns.core.walking import walk
+
+Operand: TypeAlias = Tensor | Value
+
+
+class Region(NamedTuple):
+    """A region of one block. `body` gets the block's arguments and gives what the block returns."""
+
+    argument_types: Sequence[Type]
+    body: Callable[..., Sequence[Operand]]
+
+
+def value_of(operand: Operand) -> Value:
+    return operand.value if isinstance(operand, Tensor) else operand
+
+
+class Emitter:
+    """Inserts ops at one point of a module, all with one location."""
+
+    def __init__(self, insertion_point: object, location: Location) -> None:
+        self.ir = host_of(location).ir
+        self._location = location
+        self._context = location.context
+        self._insertion_point = insertion_point
+        self._types: dict[tuple[tuple[int, ...], str], Type] = {}
+        self._constants: dict[object, Tensor] = {}
+        self._created: list[Operation] = []
+
+    def type(self, shape: Sequence[int], dtype: DType) -> Type:
+        """The tensor type of a shape, which may hold `DYNAMIC`."""
+        key = tuple(shape), dtype.name
+        if key not in self._types:
+            sizes = "".join("?x" if size == DYNAMIC else f"{size}x" for size in shape)
+            self._types[key] = self.ir.Type.parse(f"tensor<{sizes}{dtype}>", self._context)
+        return self._types[key]
+
+    def attribute(self, text: str) -> Attribute:
+        """An attribute from its spelling: the one way to make StableHLO's own that every host has."""
+        return self.ir.Attribute.parse(text, self._context)
+
+    def create(
+        self,
+        name: str,
+        operands: Sequence[Operand],
+        result_types: Sequence[Type],
+        attributes: Mapping[str, object] | None = None,
+        regions: Sequence[Region] = (),
+    ) -> Operation:
+        """Creates any op. An attribute may be a bool, an int (i64) or a list of ints (dense i64 array)."""
+        op = self.ir.Operation.create(
+            name,
+            results=list(result_types),
+            operands=[value_of(operand) for operand in operands],
+            attributes={key: self._to_attribute(value) for key, value in (attributes or {}).items()},
+            regions=len(regions),
+            loc=self._location,
+            ip=self._insertion_point,
+        ).operation
+        self._created.append(op)
+        for region, (argument_types, body) in zip(op.regions, regions, strict=True):
+            block = self.ir.Block.create_at_start(region, argument_types, [self._location] * len(argument_types))
+            with self._inside(block):
+                self.create("stablehlo.return", body(*block.arguments), [])
+        return op
+
+    def clone(self, op: Operation, mapping: Mapping[Value, Value]) -> Operation:
+        """Copies an op with its regions, replacing the values in `mapping` wherever it uses them."""
+        copy = op.operation.clone(ip=self._insertion_point).operation
+        self._created.append(copy)
+        for inner in walk(copy):
+            for index, operand in enumerate(inner.operands):
+                if operand in mapping:
+                    inner.operands[index] = mapping[operand]
+        return copy
+
+    def inline(self, block: Block, arguments: Sequence[Operand]) -> list[Value]:
+        """Copies a block's ops for new arguments, and gives the values that the block returns."""
+        mapping = dict(zip(block.arguments, map(value_of, arguments), strict=True))
+        *ops, terminator = block
+        for op in ops:
+            mapping.update(zip(op.results, self.clone(op, mapping).results, strict=True))
+        return [mapping.get(value, value) for value in terminator.operands]
+
+    @contextlib.contextmanager
+    def _inside(self, block: Block) -> Iterator[None]:
+        # Each block gets constants of its own: XLA wants the regions of a reduce or scatter closed.
+        outside = self._insertion_point, self._constants, self._created
+        self._insertion_point, self._constants, self._created = self.ir.InsertionPoint(block), {}, []
+        try:
+            yield
+        finally:
+            self._insertion_point, self._constants, self._created = outside
+
+    def _to_attribute(self, value: object) -> Attribute:
+        if isinstance(value, bool):
+            return self.ir.BoolAttr.get(value, self._context)
+        if isinstance(value, int):
+            return self.ir.IntegerAttr.get(self.ir.IntegerType.get_signless(64, self._context), value)
+        if isinstance(value, list | tuple | range):
+            return self.ir.DenseI64ArrayAttr.get([int(number) for number in value], self._context)
+        return value

@@ -1,0 +1,70 @@
+"""`Pattern`, and what a pattern promises about its result."""
+
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.emitter import Operand
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.types import Array
+
+Match = TypeVar("Match")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The meaning, in NumPy, of an op that the interpreter cannot run.
+
+    The replacement reads each of `inputs` through one cast to a builtin tensor, and gives each result
+    through one cast back, so the ops between the casts can run without their dialect.
+    """
+
+    inputs: tuple[Value, ...]
+    compute: Callable[..., Sequence[Array]]
+    """The op's results, from one array for each input."""
+    make_valid: Callable[..., Sequence[Array]] = lambda *arrays: arrays
+    """Turns arbitrary arrays of the inputs' types into ones on which the op is defined."""
+
+
+@dataclass(frozen=True)
+class Contract:
+    """In what sense a replacement equals the op. The default is bit for bit, on every input."""
+
+    reorders_floats: bool = False
+    """Float results may differ by reassociation, within the bound in docs/numerics.md."""
+    assumes_finite: bool = False
+    """Nothing is promised once an input or an intermediate product is out of the finite range."""
+    drops_partial_windows: bool = False
+    """A scatter window that is partly out of range is dropped whole, as XLA does."""
+    relies_on: tuple[Operation, ...] = ()
+    """Producers of the op's operands, other than constants, without which the rewrite is wrong."""
+    reference: Reference | None = None
+
+
+class Pattern(abc.ABC, Generic[Match]):
+    """One rewrite. The first line of a subclass's docstring is its remark."""
+
+    root: ClassVar[str | tuple[str, ...]]
+    """The name of the op that the pattern is offered, or several."""
+
+    def concerns(self, op: Operation) -> bool:
+        """False for an op that needs no rewrite, and so no remark either."""
+        return True
+
+    @abc.abstractmethod
+    def match(self, op: Operation) -> Match:
+        """What `rewrite` needs to know. Raises `Decline` to leave the op alone, and changes nothing."""
+
+    @abc.abstractmethod
+    def rewrite(self, match: Match, b: Builder, /) -> Sequence[Operand]:
+        """Builds one replacement for each result of the op."""
+
+    def describe(self, match: Match, /) -> str:
+        """The remark that says what was done."""
+        return (type(self).__doc__ or type(self).__name__).strip().splitlines()[0].rstrip(".")
+
+    def contract(self, match: Match, /) -> Contract:
+        """What `--verify` holds the rewrite to."""
+        return Contract()

@@ -1,0 +1,81 @@
+"""Questions about the ops around and inside an op."""
+
+import contextlib
+from collections.abc import Iterable
+
+from shlo_patterns.core.host import Attribute, Operation, Value, host_of
+
+ELEMENTWISE = frozenset(
+    f"stablehlo.{name}"
+    for name in """
+    abs add and atan2 cbrt ceil clamp compare complex convert cosine count_leading_zeros divide exponential
+    exponential_minus_one floor imag is_finite log log_plus_one logistic maximum minimum multiply negate not or
+    popcnt power real reduce_precision remainder round_nearest_afz round_nearest_even rsqrt select shift_left
+    shift_right_arithmetic shift_right_logical sign sine sqrt subtract tan tanh xor
+    """.split()  # noqa: SIM905
+)
+
+# Ops that act on the world, wait for other devices, or run code that we cannot see.
+_EFFECTFUL = frozenset(
+    f"stablehlo.{name}"
+    for name in """
+    after_all all_gather all_reduce all_to_all async_done async_start collective_broadcast collective_permute
+    collective_reduce composite cross-replica-sum custom_call infeed outfeed recv reduce_scatter rng send
+    """.split()  # noqa: SIM905
+)
+_PURE_PREFIXES = ("stablehlo.", "chlo.", "torch.constant.", "torch.prim.ListConstruct", "torch_c.")
+
+
+def producer(value: Value) -> Operation | None:
+    """The op that defines a value, or None for a block argument."""
+    return getattr(value.owner, "operation", None)
+
+
+def attributes_of(op: Operation) -> dict[str, Attribute]:
+    """An op's attributes, except for dense complex ones.
+
+    The bindings cannot hand those out: `attributes[name]` raises, and `attributes[i].attr` aborts.
+    """
+    attributes = {}
+    for name in op.attributes:
+        with contextlib.suppress(TypeError):
+            attributes[name] = op.attributes[name]
+    return attributes
+
+
+def has_uses(value: Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def walk(op: Operation) -> list[Operation]:
+    """An op and every op inside it, each before those that it holds."""
+    if not len(op.regions):
+        return [op.operation]
+    ir = host_of(op).ir
+    found, advance = [], ir.WalkResult.ADVANCE
+
+    def visit(inner: Operation) -> object:
+        found.append(inner)
+        return advance
+
+    op.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def free_values(ops: Iterable[Operation]) -> list[Value]:
+    """The values that ops or their regions use and do not define, in order of first use."""
+    used: dict[Value, None] = {}
+    defined: set[Value] = set()
+    for op in ops:
+        for inner in walk(op):
+            used.update(dict.fromkeys(inner.operands))
+            defined.update(inner.results)
+            for region in inner.regions:
+                for block in region:
+                    defined.update(block.arguments)
+    return [value for value in used if value not in defined]
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether an op and its regions are known to do nothing but compute results. A call is not."""
+    return all(inner.name.startswith(_PURE_PREFIXES) and inner.name not in _EFFECTFUL for inner in walk(op))

@@ -1,0 +1,1 @@
+"""`stablehlo.remainder` as simpler arithmetic."""

@@ -1,0 +1,34 @@
+"""The command line: flags, messages and exit status."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from shlo_passes.cli.status import Status, say, say_error
+from shlo_patterns.core.errors import Error, UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the tool and gives its exit status. No mistake of the user's ends in a traceback."""
+    try:
+        # Imported here so that Ctrl-C during the slow imports is handled too.
+        from shlo_passes.cli.command import run_command
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"shlo-passes: warning: {message}")
+            return run_command(sys.argv[1:] if argv is None else argv)
+    except Error as error:
+        say_error(error)
+        return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
+    except MemoryError:
+        say("shlo-passes: error: out of memory")
+        return Status.FAILED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python's last flush fails again.
+        say("shlo-passes: error: the output pipe was closed")
+        return Status.FAILED
+    except KeyboardInterrupt:
+        say("shlo-passes: interrupted")
+        return 128 + signal.SIGINT

@@ -1,0 +1,95 @@
+"""One run of the tool: read, rewrite, report and write."""
+
+import argparse
+from collections.abc import Sequence
+
+from shlo_passes.cli.debugging import Debugger
+from shlo_passes.cli.flags import Parser, build_parser, parse_flags
+from shlo_passes.cli.status import Status, say, say_error, worst, write_stdout
+from shlo_passes.passes.parsing import Step
+from shlo_passes.pipeline import Pipeline
+from shlo_passes.toolchain.files import write_atomically
+from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.source import SPLIT_MARKER, Source, read_source
+from shlo_passes.toolchain.writing import TEXT_FORMATS, Output
+from shlo_patterns.core.errors import InputError, PassError, UsageError
+
+
+def run_command(argv: Sequence[str]) -> Status:
+    parser = build_parser()
+    arguments, steps = parse_flags(parser, argv)
+    if arguments.help or arguments.version or arguments.list_passes or arguments.cmake_dir:
+        write_stdout(_about(parser, arguments).encode(errors="surrogateescape"))
+        return Status.DONE
+    return _Command(arguments, steps).run()
+
+
+def _about(parser: Parser, arguments: argparse.Namespace) -> str:
+    from shlo_passes.cli.about import cmake_directory, passes_text, version_text
+
+    if arguments.version:
+        return version_text()
+    if arguments.cmake_dir:
+        return f"{cmake_directory()}\n"
+    return f"{parser.format_help()}\n{passes_text()}" if arguments.help else passes_text()
+
+
+class _Command:
+    def __init__(self, arguments: argparse.Namespace, steps: Sequence[Step]) -> None:
+        self._arguments, self._steps = arguments, steps
+        self._debugger = Debugger(arguments)
+        emit = "generic" if arguments.emit == "mlir" and arguments.mlir_print_op_generic else arguments.emit
+        self._output = Output(emit, arguments.mlir_print_debuginfo, arguments.target_version, arguments.entry)
+        if arguments.split_input_file and emit not in TEXT_FORMATS:
+            raise UsageError(f"--split-input-file needs a text format, not --emit={emit}")
+
+    def run(self) -> Status:
+        source = read_source(self._arguments.input)
+        parts = source.split() if self._arguments.split_input_file else [source]
+        statuses, outputs = zip(*map(self._run_part, parts), strict=True)
+        status, data = worst(*statuses), f"{SPLIT_MARKER}\n".encode().join(outputs)
+        self._debugger.report()
+        if self._arguments.output == "-":
+            write_stdout(data)
+        elif status == Status.DONE:
+            write_atomically(self._arguments.output, data)
+        return status
+
+    def _run_part(self, source: Source) -> tuple[Status, bytes]:
+        """Rewrites one module. Its failure is reported here, so that the other parts of a split file still run."""
+        pipeline = Pipeline(self._steps, instrument=self._debugger.around_pass)
+        failure = None
+        try:
+            status, output = self._rewrite(source, pipeline)
+        except (InputError, PassError) as error:
+            status, output, failure = Status.FAILED, b"", error
+        self._debugger.count(pipeline.remarks)
+        if self._arguments.verify_diagnostics:
+            return worst(self._check_diagnostics(source, pipeline, failure), Status.DONE if failure else status), output
+        if failure:
+            say_error(failure)
+        return status, output
+
+    def _rewrite(self, source: Source, pipeline: Pipeline) -> tuple[Status, bytes]:
+        arguments = self._arguments
+        with self._debugger.timed("Parser"):
+            module = read_module(source, allow_unregistered=arguments.allow_unregistered_dialect)
+        try:
+            module = pipeline.run(module)
+        finally:
+            if arguments.remarks and not arguments.verify_diagnostics:
+                for remark in pipeline.remarks:
+                    say(remark)
+        with self._debugger.timed("Output"):
+            return Status.DONE, self._output.render(module)
+
+    def _check_diagnostics(self, source: Source, pipeline: Pipeline, failure: Exception | None) -> Status:
+        from shlo_passes.cli.expectations import mismatches
+
+        diagnostics = [str(remark) for remark in pipeline.remarks]
+        if failure:
+            diagnostics.append(str(failure) if "error: " in str(failure) else f"error: {failure}")
+        messages = mismatches(source, diagnostics, remarks_must_be_expected=self._arguments.remarks)
+        for message in messages:
+            say(message)
+        return Status.FAILED if messages else Status.DONE

@@ -1,0 +1,46 @@
+"""Exit statuses, and the two output streams."""
+
+import contextlib
+import enum
+import sys
+
+from shlo_patterns.core.errors import Error, InputError
+
+
+class Status(enum.IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    DIFFERS = 3
+    UNCHECKED = 4
+
+
+def worst(*statuses: Status) -> Status:
+    """The status of several parts together: a difference outranks a check that could not be made."""
+    return max(statuses, key=(Status.DONE, Status.UNCHECKED, Status.DIFFERS, Status.FAILED, Status.USAGE).index)
+
+
+def say(message: object) -> None:
+    """Prints to stderr, which takes everything but the IR."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            print(message, file=sys.stderr, flush=True)
+
+
+def say_error(error: Error) -> None:
+    say(error if "error: " in str(error) else f"shlo-passes: error: {error}")
+
+
+def write_stdout(data: bytes) -> None:
+    if sys.stdout is None:
+        raise InputError("standard output is closed")
+    try:
+        # An unbuffered stream may take a part only.
+        rest = memoryview(data)
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write to standard output: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Named passes with their options, and the registry that finds them."""

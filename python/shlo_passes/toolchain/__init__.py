@@ -1,0 +1,1 @@
+"""Bindings, contexts, and the reading and writing of modules."""

@@ -1,0 +1,103 @@
+"""Chooses the MLIR bindings that read, interpret and write StableHLO, and makes their contexts."""
+
+import functools
+import importlib
+import importlib.util
+import os
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from shlo_patterns.core.errors import InputError, UsageError
+from shlo_patterns.core.host import Context, Host, host_named, host_of
+
+ENVIRONMENT_VARIABLE = "SHLO_PASSES_BINDINGS"
+_OFFICIAL, _JAXLIB, TORCH_MLIR = "mlir", "jaxlib.mlir", "torch_mlir"
+
+
+@dataclass(frozen=True)
+class Bindings:
+    """A host that also has StableHLO's own Python module, and so its interpreter."""
+
+    root: str
+    host: Host
+    stablehlo: Any
+
+    def context(self, *, allow_unregistered: bool = False) -> Context:
+        """A new context that knows StableHLO and the dialects that come with it."""
+        ir = self.host.ir
+        context = ir.Context()
+        context.enable_multithreading(False)
+        context.allow_unregistered_dialects = allow_unregistered
+        if extension := self._optional("_mlir_libs._jax_mlir_ext"):
+            registry = ir.DialectRegistry()
+            extension.register_dialects(registry)
+            context.append_dialect_registry(registry)
+        self.stablehlo.register_dialect(context)
+        for library, register in _COMPANION_DIALECTS.items():
+            if module := self._optional(f"_mlir_libs.{library}"):
+                getattr(module, register)(context)
+        # The rest load when the parser meets them; these we also create, or find by name.
+        for dialect in ("func", "stablehlo"):
+            context.get_dialect_descriptor(dialect)
+        return context
+
+    def _optional(self, name: str) -> ModuleType | None:
+        try:
+            return importlib.import_module(f"{self.host.root}.{name}")
+        except ImportError:
+            return None
+
+
+_COMPANION_DIALECTS = {"_chlo": "register_dialect", "_sdy": "register_dialect", "_mlirHlo": "register_mhlo_dialect"}
+
+
+@functools.cache
+def default_bindings() -> Bindings:
+    """Those that the environment names, else the official wheel if it is usable, else jaxlib's."""
+    if root := os.environ.get(ENVIRONMENT_VARIABLE):
+        try:
+            return _load(root)
+        except Exception as error:
+            raise UsageError(f"{ENVIRONMENT_VARIABLE}={root} names no usable StableHLO bindings: {error}") from error
+    try:
+        return _load(_OFFICIAL)
+    except Exception:  # Other projects use the name `mlir` too, and fail in their own ways.
+        return _load(_JAXLIB)
+
+
+def _load(root: str) -> Bindings:
+    stablehlo = importlib.import_module(f"{root}.dialects.stablehlo")
+    host = host_of(importlib.import_module(f"{root}.ir").Context())
+    if not (hasattr(stablehlo, "eval_module") and hasattr(host.rewrite, "walk_and_apply_patterns")):
+        raise ImportError("they lack the interpreter or the pattern driver")
+    stablehlo.register_stablehlo_passes()
+    return Bindings(root, host, stablehlo)
+
+
+def has_torch_mlir() -> bool:
+    return importlib.util.find_spec(TORCH_MLIR) is not None
+
+
+def torch_context(*, allow_unregistered: bool = False) -> Context:
+    """A new torch-mlir context that knows the Torch dialect and StableHLO."""
+    if not has_torch_mlir():
+        raise InputError(
+            'the Torch dialect needs torch-mlir: run `pip install ".[torch]"` in a clone of shlo-passes, '
+            "or `pip install torch-mlir`"
+        )
+    context = host_named(TORCH_MLIR).ir.Context()
+    context.enable_multithreading(False)
+    context.allow_unregistered_dialects = allow_unregistered
+    importlib.import_module(f"{TORCH_MLIR}._mlir_libs._torchMlir").register_dialect(context)
+    load_stablehlo(context)
+    return context
+
+
+def load_stablehlo(context: Context) -> None:
+    """Makes sure that a host's context can create StableHLO ops."""
+    host = host_of(context)
+    if host.root == TORCH_MLIR and not context.is_registered_operation("stablehlo.add"):
+        # torch-mlir loads StableHLO only as a dependency of a pass.
+        manager = host.passmanager.PassManager.parse("builtin.module(func.func(convert-torch-to-stablehlo))", context)
+        manager.run(host.ir.Module.create(host.ir.Location.unknown(context)).operation)

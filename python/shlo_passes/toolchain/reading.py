@@ -1,0 +1,118 @@
+"""Parses a source into a module, in the bindings that know its dialects."""
+
+import re
+import subprocess
+import sys
+
+from shlo_passes.toolchain.bindings import default_bindings, torch_context
+from shlo_passes.toolchain.diagnostics import captured_errors, describe_mlir_error
+from shlo_passes.toolchain.limits import check_nesting, skeleton_of
+from shlo_passes.toolchain.source import STDIN, Source
+from shlo_patterns.core.calls import is_public
+from shlo_patterns.core.errors import InputError, UsageError
+from shlo_patterns.core.host import Context, Module, Operation, host_of
+from shlo_patterns.core.remarks import UNNAMED_SOURCE
+from shlo_patterns.core.spelling import nearest
+from shlo_patterns.core.walking import walk
+
+_HLO_TEXT = re.compile(rb"\s*(HloModule|ENTRY)\s")
+_TRIAL_SECONDS = 600
+
+
+def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
+    """Reads custom or generic text, bytecode or a portable artifact. Torch input lands in torch-mlir."""
+    if source.is_bytecode:
+        _try_bytecode_elsewhere(source)
+        return read_trusted_bytecode(source, allow_unregistered=allow_unregistered)
+    skeleton = skeleton_of(source.data)
+    if _HLO_TEXT.match(skeleton):
+        raise InputError(
+            f"{source.name}: error: this is XLA HLO text, not StableHLO; in JAX, use `jit(f).lower(...).as_text()`"
+        )
+    check_nesting(skeleton, source.name)
+    return _parse(source, _context(b"!torch." in skeleton, allow_unregistered))
+
+
+def read_trusted_bytecode(source: Source, *, allow_unregistered: bool) -> Module:
+    """Reads bytecode that is known not to crash the reader."""
+    if b"StableHLO_v" not in source.data[:32]:
+        return _parse(source, _context(b"\0torch\0" in source.data, allow_unregistered))
+    bindings = default_bindings()
+    context = bindings.context(allow_unregistered=allow_unregistered)
+    with captured_errors(context) as reasons:
+        try:
+            return bindings.stablehlo.deserialize_portable_artifact(context, source.data)
+        except ValueError as error:
+            reason = "; ".join(reasons) or error
+            raise InputError(f"{source.name}: error: cannot read the portable artifact: {reason}") from error
+
+
+def in_default_bindings(module: Module) -> Module:
+    """The module itself if the default bindings own it, and otherwise a copy in them."""
+    bindings = default_bindings()
+    if host_of(module) is bindings.host:
+        return module
+    # Text, since one host refuses another's bytecode.
+    text = module.operation.get_asm(binary=True, enable_debug_info=True, print_generic_op_form=True)
+    return _parse(Source(text), bindings.context(allow_unregistered=module.context.allow_unregistered_dialects))
+
+
+def entry_function(module: Module, name: str | None = None) -> Operation:
+    """The function called `name`; by default `main`, else the only public function, else the only one."""
+    functions = {
+        op.attributes["sym_name"].value: op.operation
+        for op in module.operation.regions[0].blocks[0]
+        if op.operation.name == "func.func" and len(op.regions[0].blocks)
+    }
+    if name is not None:
+        if name not in functions:
+            raise UsageError(f"the module has no function {name!r}{nearest(name, functions)}")
+        return functions[name]
+    if "main" in functions:
+        return functions["main"]
+    candidates = [symbol for symbol, function in functions.items() if is_public(function)] or list(functions)
+    if not candidates:
+        raise InputError("the module has no function")
+    if len(candidates) > 1:
+        raise UsageError(f"the module has no `main`: choose one of {candidates} with --entry")
+    return functions[candidates[0]]
+
+
+def _context(is_torch: bool, allow_unregistered: bool) -> Context:
+    return (torch_context if is_torch else default_bindings().context)(allow_unregistered=allow_unregistered)
+
+
+def _parse(source: Source, context: Context) -> Module:
+    ir = host_of(context).ir
+    try:
+        if source.path and not source.is_bytecode:
+            return ir.Module.parseFile(source.name, context)
+        module = ir.Module.parse(source.data, context)
+    except ir.MLIRError as error:
+        raise InputError(describe_mlir_error(error, source.name)) from None
+    except UnicodeDecodeError:  # The parser's message quotes the input.
+        raise InputError(f"{source.name}: error: cannot parse it, near bytes that are not UTF-8") from None
+    if source.name != STDIN and not source.is_bytecode:
+        _name_locations(module, source.name)
+    return module
+
+
+def _name_locations(module: Module, name: str) -> None:
+    """The parser names a source only when it opens the file itself."""
+    ir = host_of(module).ir
+    for op in walk(module.operation):
+        location = op.location
+        if isinstance(location, ir.FileLineColLoc) and location.filename == UNNAMED_SOURCE:
+            op.location = ir.Location.file(name, location.start_line, location.start_col, context=module.context)
+
+
+def _try_bytecode_elsewhere(source: Source) -> None:
+    """Damaged or deeply nested bytecode can crash its reader, and cannot be scanned first as text can."""
+    command = [sys.executable, "-P", "-m", "shlo_passes.toolchain.trial_read"]
+    try:
+        trial = subprocess.run(command, input=source.data, capture_output=True, timeout=_TRIAL_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{source.name}: error: the bytecode was not read in {_TRIAL_SECONDS} s") from None
+    if trial.returncode:
+        raise InputError(f"{source.name}: error: the bytecode is damaged or nests too deeply: it crashes the reader")
+    check_nesting(skeleton_of(trial.stdout), source.name)

@@ -1,0 +1,100 @@
+"""`Source`: the bytes of one input, with the name that messages call it by."""
+
+import codecs
+import io
+import os
+import re
+import stat
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from shlo_passes.toolchain.limits import check_size
+from shlo_patterns.core.errors import InputError
+
+STDIN = "<stdin>"
+SPLIT_MARKER = "// -----"
+_BYTECODE_MAGIC = b"ML\xefR"
+_BLOCK_BYTES = 1 << 20
+# UTF-32's marks begin with UTF-16's, so they come first.
+_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    data: bytes
+    """Bytecode, or text in which ASCII is ASCII."""
+    name: str = STDIN
+    path: Path | None = None
+    """A file that holds exactly `data`, if there is one."""
+
+    @property
+    def is_bytecode(self) -> bool:
+        return self.data.startswith(_BYTECODE_MAGIC)
+
+    def split(self) -> list["Source"]:
+        """The parts between `// -----` lines. Blank lines in front keep each part's line numbers."""
+        if self.is_bytecode:
+            return [self]
+        parts, lines_before = [], 0
+        for part in re.split(rb"(?m)^[ \t]*" + SPLIT_MARKER.encode() + rb"[ \t]*\r?$", self.data):
+            parts.append(Source(b"\n" * lines_before + part, self.name))
+            lines_before += part.count(b"\n")
+        return parts
+
+
+def source_from(content: str | bytes, name: str = STDIN, path: Path | None = None) -> Source:
+    """Text in any encoding that a byte order mark names, or bytecode."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    check_size(len(data), name)
+    _refuse_binary(data[:_BLOCK_BYTES], name)
+    if encoding := _wide_encoding(data):
+        return Source(data.decode(encoding, errors="replace").encode(), name)
+    if data.startswith(codecs.BOM_UTF8):
+        return Source(data.removeprefix(codecs.BOM_UTF8), name)
+    return Source(data, name, path)
+
+
+def read_source(file: str) -> Source:
+    """Reads a file, or standard input for `-`."""
+    name = STDIN if file == "-" else file.encode(errors="backslashreplace").decode()
+    try:
+        if file == "-":
+            if sys.stdin is None:
+                raise InputError(f"{name}: error: standard input is closed")
+            return source_from(_read_bounded(sys.stdin.buffer, name), name)
+        with Path(file).open("rb") as stream:
+            status = os.fstat(stream.fileno())
+            check_size(status.st_size, name)
+            can_reread = stat.S_ISREG(status.st_mode) and name == file and not file.startswith("/dev/")
+            return source_from(_read_bounded(stream, name), name, Path(file) if can_reread else None)
+    except OSError as error:
+        raise InputError(f"{name}: error: cannot read it: {error.strerror}") from error
+
+
+def _read_bounded(stream: BinaryIO, name: str) -> bytes:
+    buffer = io.BytesIO()
+    while block := stream.read(_BLOCK_BYTES):
+        if not buffer.tell():
+            _refuse_binary(block, name)
+        buffer.write(block)
+        check_size(buffer.tell(), name)
+    return buffer.getvalue()
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    return next((encoding for mark, encoding in _ENCODINGS.items() if data.startswith(mark)), None)
+
+
+def _refuse_binary(start: bytes, name: str) -> None:
+    if b"\0" in start and not start.startswith(_BYTECODE_MAGIC) and not _wide_encoding(start):
+        raise InputError(
+            f"{name}: error: this is binary data, but neither MLIR bytecode nor a StableHLO portable artifact "
+            "(UTF-16 text needs its byte order mark)"
+        )

@@ -1,0 +1,108 @@
+"""Writes a module in each of the output formats."""
+
+import importlib
+import io
+import re
+import warnings
+from dataclasses import dataclass
+
+from shlo_passes.toolchain.bindings import default_bindings
+from shlo_passes.toolchain.diagnostics import captured_errors
+from shlo_passes.toolchain.reading import entry_function, in_default_bindings
+from shlo_patterns.core.constants import inline_resources
+from shlo_patterns.core.errors import InputError, UsageError
+from shlo_patterns.core.host import Module, host_of
+from shlo_patterns.core.walking import attributes_of, walk
+
+TEXT_FORMATS = ("mlir", "generic", "hlo")
+FORMATS = (*TEXT_FORMATS, "bytecode", "portable", "hlo-proto")
+
+
+@dataclass(frozen=True)
+class Output:
+    """How to write a module."""
+
+    format: str = "mlir"
+    debug_info: bool = False
+    target_version: str | None = None
+    entry: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.target_version is None:
+            return
+        if self.format != "portable":
+            raise UsageError("--target-version goes with --emit=portable")
+        stablehlo = default_bindings().stablehlo
+        oldest, newest = stablehlo.get_minimum_version(), stablehlo.get_current_version()
+        if not _version(oldest) <= _version(self.target_version) <= _version(newest):
+            raise UsageError(f"--target-version={self.target_version} is not a version from {oldest} to {newest}")
+
+    def render(self, module: Module) -> bytes:
+        """The module's bytes. The portable and HLO formats use the module up."""
+        if self.format == "bytecode":
+            stream = io.BytesIO()
+            module.operation.write_bytecode(stream)
+            return stream.getvalue()
+        if self.format == "portable":
+            return portable_artifact(in_default_bindings(module), self.target_version)
+        if self.format in ("hlo", "hlo-proto"):
+            return self._hlo(in_default_bindings(module))
+        text: bytes = module.operation.get_asm(
+            binary=True,
+            enable_debug_info=self.debug_info,
+            print_generic_op_form=self.format == "generic",
+            assume_verified=True,
+        )
+        return text
+
+    def _hlo(self, module: Module) -> bytes:
+        symbols = host_of(module).ir.SymbolTable
+        entry = entry_function(module, self.entry)
+        if (name := entry.attributes["sym_name"].value) != "main":  # XLA starts at `main`.
+            for function, old, new in _renames(module, entry, name):
+                symbols.replace_all_symbol_uses(old, new, module.operation)
+                symbols.set_symbol_name(function, new)
+        inline_resources(module.operation)
+        try:
+            convert = importlib.import_module("jaxlib._jax").mlir.mlir_module_to_xla_computation
+            computation = convert(str(module), use_tuple_args=False, return_tuple=False)
+        except RuntimeError as error:
+            raise InputError(f"XLA cannot take this module as HLO: {error}") from error
+        if self.format == "hlo-proto":
+            return bytes(computation.as_serialized_hlo_module_proto())
+        return str(computation.as_hlo_text(print_large_constants=True)).encode()
+
+
+def _renames(module: Module, entry: object, name: str) -> list[tuple[object, str, str]]:
+    """What makes `entry` the `main`, with any function that has that name now moved aside first."""
+    table = host_of(module).ir.SymbolTable(module.operation)
+    spare = "main"
+    while spare in table:
+        spare += "_"
+    aside = [(table["main"], "main", spare)] if "main" in table else []
+    return [*aside, (entry, name, "main")]
+
+
+def portable_artifact(module: Module, target_version: str | None = None) -> bytes:
+    """Serializes as VHLO, which has no unit attributes or resources, so the module loses them."""
+    stablehlo, ir = default_bindings().stablehlo, host_of(module).ir
+    inline_resources(module.operation)
+    dropped = set()
+    for op in walk(module.operation):
+        for name, attribute in attributes_of(op).items():
+            # StableHLO's own unit attributes, which have no dialect prefix, become flags in VHLO.
+            if isinstance(attribute, ir.UnitAttr) and name != "use_global_device_ids":
+                dropped.add(name)
+                del op.attributes[name]
+    for name in sorted(dropped):
+        warnings.warn(f"a portable artifact cannot hold the unit attribute {name!r}: dropped it", stacklevel=2)
+    version = target_version or stablehlo.get_current_version()
+    with captured_errors(module.context) as reasons:
+        try:
+            return bytes(stablehlo.serialize_portable_artifact(module, version, allow_other_dialects=True))
+        except ValueError as error:
+            raise InputError(f"cannot write StableHLO {version}: {'; '.join(reasons) or error}") from error
+
+
+def _version(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split("."))) if re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){2}", text) else ()

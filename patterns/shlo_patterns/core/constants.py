@@ -73,7 +73,7 @@ def inline_resources(module: Operation) -> None:
     ir = host_of(module).ir
     for op in walk(module):
         if op.name in ("stablehlo.constant", "arith.constant"):
-            attribute = attributes_of(op).get("value")
+            attribute: Attribute = attributes_of(op).get("value")
             # The bindings do not downcast a resource, and its text is short where a dense one is not.
             if type(attribute) is ir.Attribute and str(attribute).startswith("dense_resource<"):
                 op.attributes["value"] = dense_attribute(_resource_bytes(op), attribute.type)

@@ -1,0 +1,64 @@
+"""What the benchmarks share: compiling on XLA, timing rivals in one run, and printing a table."""
+
+import argparse
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jaxlib
+from jaxlib import xla_client
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmark runs")
+    return parser
+
+
+def stablehlo_of(function: Callable[..., Any], *arguments: Any) -> str:
+    return str(jax.jit(function, keep_unused=True).lower(*arguments).as_text())
+
+
+class Program:
+    """A module compiled for the default device, with its inputs already there."""
+
+    def __init__(self, text: str, inputs: Sequence[Any]) -> None:
+        device = jax.devices()[0]
+        devices = xla_client.DeviceList((device,))
+        self._executable = device.client.compile_and_load(text, devices, xla_client.CompileOptions())
+        self._inputs = [jax.device_put(array, device) for array in inputs]
+
+    def __call__(self) -> list[Any]:
+        return [result.block_until_ready() for result in self._executable.execute(self._inputs)]
+
+    @property
+    def scratch_bytes(self) -> int:
+        return int(self._executable.get_compiled_memory_stats().temp_size_in_bytes)
+
+
+def median_seconds(rivals: Mapping[str, Callable[[], object]], rounds: int = 15) -> dict[str, float]:
+    """Each rival's median time. They take turns, so that a drift of the machine hits all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(rounds + 1):
+        for name, run in rivals.items():
+            start = time.perf_counter()
+            run()
+            samples[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}  # The first round warms up.
+
+
+def machine() -> str:
+    return f"{jax.devices()[0].device_kind}, {platform.machine()}, {os.cpu_count()} cores, jaxlib {jaxlib.__version__}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints Markdown, a row as soon as it is measured."""
+    for row in (header, ["---"] * len(header)):
+        print(f"| {' | '.join(row)} |")
+    for cells in rows:
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print()

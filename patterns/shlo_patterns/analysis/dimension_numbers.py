@@ -1,0 +1,122 @@
+"""What `GatherDims` and `ScatterDims` share: their two spellings, and how a broken constraint is reported."""
+
+import dataclasses
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+
+from shlo_patterns.core.errors import Error
+from shlo_patterns.core.host import Attribute, Context, Operation, host_of
+from shlo_patterns.core.spelling import nearest
+from shlo_patterns.core.types import DYNAMIC
+
+Item = TypeVar("Item")
+_FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:[{\[]\s*((?:-?\d+\s*,\s*)*-?\d+)?\s*[}\]]|(-?\d+))\s*(?:,|$)")
+
+
+class DimsError(Error, ValueError):
+    """Dimension numbers are malformed, or break a constraint of the StableHLO specification."""
+
+
+@dataclasses.dataclass(frozen=True)
+class DimensionNumbers:
+    """Lists of dimensions and an `index_vector_dim`. The fields of a subclass are in XLA's order."""
+
+    _KIND: ClassVar[str]
+    _ATTRIBUTE: ClassVar[str]
+    _OPS: ClassVar[tuple[str, ...]]
+
+    def __post_init__(self) -> None:
+        for name, value in self._fields():
+            single = name == "index_vector_dim"
+            try:
+                plain = operator.index(value) if single else tuple(map(operator.index, value))
+            except TypeError:
+                raise DimsError(f"{name} must be {'an integer' if single else 'a list of integers'}") from None
+            object.__setattr__(self, name, plain)
+
+    @classmethod
+    def from_op(cls, op: Operation) -> Self:
+        """The dimension numbers of a live op of any host."""
+        host_of(op)
+        if (name := getattr(getattr(op, "operation", None), "name", type(op).__name__)) not in cls._OPS:
+            raise DimsError(f"expected a {cls._OPS[0]}, got {name}")
+        # Only jaxlib has a class for this attribute. MLIR's spelling leaves out an index_vector_dim of 0.
+        fields = cls._read(str(op.attributes[cls._ATTRIBUTE]).partition("<")[2].removesuffix(">"))
+        return cls(**{"index_vector_dim": 0, **fields})
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Reads XLA's spelling, which `str` writes. The fields may come in any order."""
+        fields = cls._read(text)
+        if "index_vector_dim" not in fields:
+            raise DimsError("index_vector_dim is missing")
+        return cls(**fields)
+
+    def __str__(self) -> str:
+        return ", ".join(
+            f"{name}={value}" if isinstance(value, int) else f"{name}={{{','.join(map(str, value))}}}"
+            for name, value in self._fields()
+            if value or "batching" not in name
+        )
+
+    def to_attribute(self, context: Context) -> Attribute:
+        """The StableHLO attribute, in a context of any host."""
+        fields = (f"{name} = {value if isinstance(value, int) else list(value)}" for name, value in self._fields())
+        return host_of(context).ir.Attribute.parse(f"#stablehlo.{self._KIND}<{', '.join(fields)}>", context)
+
+    @classmethod
+    def _read(cls, text: str) -> dict[str, Any]:
+        names = [field.name for field in dataclasses.fields(cls)]
+        fields: dict[str, Any] = {}
+        position, text = 0, text.strip()
+        while position < len(text):
+            if not (found := _FIELD.match(text, position)):
+                raise DimsError(f"expected name={{0,1}} or name=0 at {text[position:].strip()[:40]!r}")
+            name, dims, number = found.groups()
+            if name not in names:
+                raise DimsError(f"a {cls._KIND} has no field {name!r}{nearest(name, names)}")
+            if name in fields:
+                raise DimsError(f"{name} is given twice")
+            fields[name] = int(number) if number else [int(dim) for dim in dims.split(",")] if dims else []
+            position = found.end()
+        return fields
+
+    def _fields(self) -> list[tuple[str, Any]]:
+        return [(field.name, getattr(self, field.name)) for field in dataclasses.fields(self)]
+
+    def _require(self, holds: bool, constraint: int, claim: str) -> None:
+        if not holds:
+            raise DimsError(f"{self._KIND} constraint C{constraint} is broken: {claim} ({self})")
+
+    def _require_sorted(self, constraint: int, name: str) -> None:
+        dims = list(getattr(self, name))
+        self._require(dims == sorted(dims), constraint, f"{name} must be sorted")
+
+    def _require_unique(self, constraint: int, *names: str) -> None:
+        dims = [dim for name in names for dim in getattr(self, name)]
+        self._require(len(set(dims)) == len(dims), constraint, f"{' and '.join(names)} must not repeat a dimension")
+
+    def _require_dims(self, constraint: int, name: str, owner: str, rank: int | None = None) -> None:
+        holds = all(dim >= 0 and (rank is None or dim < rank) for dim in getattr(self, name))
+        ranked = owner if rank is None else f"{owner}, of rank {rank}"
+        self._require(holds, constraint, f"{name} must be dimensions of {ranked}")
+
+
+def without(items: Iterable[Item], positions: Sequence[int]) -> list[Item]:
+    """The items that are not at `positions`."""
+    return [item for position, item in enumerate(items) if position not in positions]
+
+
+def interleave(items: Iterable[Item], others: Sequence[Item], positions: Sequence[int]) -> list[Item]:
+    """`items`, with `others` put in at the sorted `positions` of the result: the specification's `combine`."""
+    merged = list(items)
+    for position, other in zip(positions, others, strict=True):
+        merged.insert(position, other)
+    return merged
+
+
+def compatible(lhs: Sequence[int], rhs: Sequence[int]) -> bool:
+    """Whether two shapes can be equal at run time."""
+    return len(lhs) == len(rhs) and all(x == y or DYNAMIC in (x, y) for x, y in zip(lhs, rhs, strict=True))

@@ -1,5 +1,7 @@
 """The one family of exceptions that reaches users, and `Decline`, which never does."""
 
+from typing import Any
+
 
 class Error(Exception):
     """The base of every exception that `shlo_passes` raises."""
@@ -15,6 +17,14 @@ class InputError(Error):
 
 class PassError(Error):
     """A pass failed."""
+
+
+class VerificationError(Error):
+    """A result that was to be verified differs, or could not be checked."""
+
+    def __init__(self, verdict: Any) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
 
 
 class Decline(Exception):

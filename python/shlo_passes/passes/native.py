@@ -44,8 +44,9 @@ class NativePass:
             raise UsageError(f"{self.name}: {reason}") from None
         return text
 
-    def exists(self) -> bool:
-        """Whether the default bindings or torch-mlir have the pass."""
-        if self.pipeline_for(default_bindings().context()):
+    def exists(self, context: Context = None) -> bool:
+        """Whether the host of `context` has the pass; without one, the default bindings or torch-mlir."""
+        bindings = default_bindings()  # Registers StableHLO's passes.
+        if self.pipeline_for(context or bindings.context()):
             return True
-        return has_torch_mlir() and self.pipeline_for(torch_context()) is not None
+        return context is None and has_torch_mlir() and self.pipeline_for(torch_context()) is not None

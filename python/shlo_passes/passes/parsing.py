@@ -12,6 +12,7 @@ from shlo_passes.passes.native import COMMON_NATIVE_PASSES, NativePass
 from shlo_passes.passes.options import configure
 from shlo_passes.passes.registry import all_passes, find_pass
 from shlo_patterns.core.errors import UsageError
+from shlo_patterns.core.host import Context
 from shlo_patterns.core.spelling import nearest
 
 Step: TypeAlias = Pass | NativePass
@@ -21,22 +22,25 @@ _OPTION_TOKEN = re.compile(r"""\"[^"]*"|'[^']*'|[^{}]|[{}]""")
 _MODULE_ANCHORS = ("builtin.module", "any")
 
 
-def parse_pipeline(text: str) -> list[Step]:
-    """The steps of `a{opt=value},b,func.func(c)`. Our passes take the whole module wherever they are nested."""
-    return [step_named(*element) for element in _elements(text)]
+def parse_pipeline(text: str, context: Context = None) -> list[Step]:
+    """The steps of `a{opt=value},b,func.func(c)`. Our passes take the whole module wherever they are nested.
+
+    Native passes are those of the host of `context`, if one is given.
+    """
+    steps = []
+    for name, options, anchors in _elements(text):
+        step = find_step(name, options, anchors, context)
+        if step is None:
+            raise UsageError(f"unknown pass {name!r}{nearest(name, pass_names())}")
+        steps.append(step)
+    return steps
 
 
-def step_named(name: str, options: str = "", anchors: tuple[str, ...] = ()) -> Step:
-    if step := find_step(name, options, anchors):
-        return step
-    raise UsageError(f"unknown pass {name!r}{nearest(name, pass_names())}")
-
-
-def find_step(name: str, options: str = "", anchors: tuple[str, ...] = ()) -> Step | None:
+def find_step(name: str, options: str, anchors: tuple[str, ...] = (), context: Context = None) -> Step | None:
     if pass_class := find_pass(name):
         return configure(pass_class, options)
     native = NativePass(name, options, anchors)
-    return native if _NAME.fullmatch(name) and native.exists() else None
+    return native if _NAME.fullmatch(name) and native.exists(context) else None
 
 
 def pass_names() -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,18 +56,20 @@ class Driver:
 
         An op is offered to its patterns in order, and inner ops come before the op that holds them.
         """
-        for _ in range(MAX_SWEEPS):
+        counts: list[int] = []
+        while len(counts) < MAX_SWEEPS and not _is_exploding(counts):
             sweep = self._sweep(module, patterns)
             if not sweep.rewritten:
                 self.remarks.extend(sweep.declined)
                 return sweep.declined
+            counts.append(len(sweep.rewritten))
             self.remarks.extend(sweep.rewritten)
             if sweep.lost_callees and module.name == "builtin.module":
                 erase_uncalled(module, sweep.lost_callees)
         last = sweep.rewritten[-1]
         raise PassError(
             f"{last.position}: error: pattern {last.pattern} of {self.pass_name} does not converge: "
-            f"it still rewrites {last.op} after {MAX_SWEEPS} sweeps"
+            f"it still rewrites {last.op} after {len(counts)} sweeps"
         )
 
     def _sweep(self, module: Operation, patterns: Sequence[Pattern[Any]]) -> _Sweep:
@@ -132,6 +135,12 @@ class Driver:
 
     def _remark(self, pattern: Pattern[Any], op: Operation, message: str, *, rewritten: bool) -> Remark:
         return Remark(rewritten, self.pass_name, type(pattern).__name__, op.name, position_of(op.location), message)
+
+
+def _is_exploding(counts: Sequence[int]) -> bool:
+    """Whether the rewrites have doubled for several sweeps on end, which would fill memory before the last sweep."""
+    recent = counts[-5:]
+    return len(recent) == 5 and recent[-1] > 1000 and all(b >= 2 * a for a, b in itertools.pairwise(recent))
 
 
 def _typed_like_results(op: Operation, replacements: Sequence[Operand], b: Builder) -> list[Value]:

@@ -23,7 +23,8 @@ UNNAMED_SOURCE = "-"
 def position_of(location: Location) -> Position:
     """The first file position in a location; of a call stack, the innermost."""
     ir = host_of(location).ir
-    pending = [location]
+    # A diagnostic's location comes as the base class; the round trip gives it its own.
+    pending = [ir.Location.from_attr(location.attr, location.context) if type(location) is ir.Location else location]
     while pending:
         location = pending.pop()
         if isinstance(location, ir.FileLineColLoc):

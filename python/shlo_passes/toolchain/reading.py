@@ -10,7 +10,7 @@ from shlo_passes.toolchain.limits import check_nesting, skeleton_of
 from shlo_passes.toolchain.source import STDIN, Source
 from shlo_patterns.core.calls import is_public
 from shlo_patterns.core.errors import InputError, UsageError
-from shlo_patterns.core.host import Context, Module, Operation, host_of
+from shlo_patterns.core.host import Context, Location, Module, Operation, host_of
 from shlo_patterns.core.remarks import UNNAMED_SOURCE
 from shlo_patterns.core.spelling import nearest
 from shlo_patterns.core.walking import walk
@@ -100,10 +100,16 @@ def _parse(source: Source, context: Context) -> Module:
 def _name_locations(module: Module, name: str) -> None:
     """The parser names a source only when it opens the file itself."""
     ir = host_of(module).ir
-    for op in walk(module.operation):
-        location = op.location
+
+    def named(location: Location) -> Location:
         if isinstance(location, ir.FileLineColLoc) and location.filename == UNNAMED_SOURCE:
-            op.location = ir.Location.file(name, location.start_line, location.start_col, context=module.context)
+            return ir.Location.file(name, location.start_line, location.start_col, context=module.context)
+        return location
+
+    for op in walk(module.operation):
+        op.location = named(op.location)
+        for argument in (argument for region in op.regions for block in region for argument in block.arguments):
+            argument.set_location(named(argument.location))
 
 
 def _try_bytecode_elsewhere(source: Source) -> None:

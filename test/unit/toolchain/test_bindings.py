@@ -1,0 +1,54 @@
+"""The choice of bindings, each time in a process of its own."""
+
+import os
+
+import pytest
+
+from support import EXAMPLES, tool_process
+
+ALIAS_OF_JAXLIB = """
+import importlib, sys
+for name in ("ir", "passmanager", "dialects", "dialects.stablehlo"):
+    sys.modules[f"mlir.{name}"] = importlib.import_module(f"jaxlib.mlir.{name}")
+"""
+
+
+def with_package(folder, name, source, **variables):
+    (folder / name).mkdir()
+    (folder / name / "__init__.py").write_text(source)
+    return {**os.environ, "PYTHONPATH": str(folder), **variables}
+
+
+def test_the_rewrites_run_through_an_import_root_named_mlir(tmp_path):
+    environment = with_package(tmp_path, "mlir", ALIAS_OF_JAXLIB)
+    assert "bindings: mlir (" in tool_process("--version", env=environment).stdout
+    for example, flag in [
+        ("remainder", "--decompose-fmod"),
+        ("gather_1", "--lower-gather=strategy=embedding"),
+        ("scan_sum", "--raise-scan"),
+    ]:
+        run = tool_process(EXAMPLES / f"{example}.mlir", flag, "--verify", "--remarks", env=environment)
+        assert (run.returncode, " rewrote " in run.stderr) == (0, True), run.stderr
+
+
+@pytest.mark.parametrize("source", ["", "raise RuntimeError('a broken installation')"])
+def test_an_mlir_without_stablehlo_falls_back_to_jaxlib(tmp_path, source):
+    assert "bindings: jaxlib.mlir (" in tool_process("--version", env=with_package(tmp_path, "mlir", source)).stdout
+
+
+def test_the_environment_overrides_the_choice(tmp_path):
+    environment = with_package(tmp_path, "mlir", ALIAS_OF_JAXLIB, SHLO_PASSES_BINDINGS="jaxlib.mlir")
+    assert "bindings: jaxlib.mlir (" in tool_process("--version", env=environment).stdout
+
+
+def test_unusable_bindings_are_a_usage_error():
+    run = tool_process("--version", env={**os.environ, "SHLO_PASSES_BINDINGS": "nowhere"})
+    assert run.returncode == 2
+    assert "SHLO_PASSES_BINDINGS=nowhere names no usable" in run.stderr
+
+
+def test_torch_input_without_torch_mlir_gets_the_install_command(tmp_path):
+    environment = with_package(tmp_path, "sitecustomize", "import sys; sys.modules['torch_mlir'] = None")
+    run = tool_process(EXAMPLES / "torch_embedding_bag_backward.mlir", "--torch-to-stablehlo", env=environment)
+    assert run.returncode == 1
+    assert 'pip install ".[torch]"' in run.stderr

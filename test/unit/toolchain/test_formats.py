@@ -1,0 +1,142 @@
+"""Input as people have it, and every output format."""
+
+import codecs
+import random
+
+import pytest
+
+from shlo_passes.toolchain import limits
+from support import EXAMPLES, tool, tool_process
+
+TEXT = (EXAMPLES / "scan_sum.mlir").read_text()
+ANNOTATED = """sdy.mesh @mesh = <["x"=2]>
+func.func @forward(%x: tensor<2xf32> {my.note = "kept"}) -> tensor<2xf32> {
+  %z = stablehlo.constant dense<(1.0, 2.0)> : tensor<complex<f32>>
+  %0 = stablehlo.negate %x {my.flag, sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{"x"}]>]>}
+    : tensor<2xf32> loc("model.py":3:4)
+  return %0 : tensor<2xf32>
+}"""
+
+
+def output_of(*arguments, stdin):
+    run = tool(*arguments, stdin=stdin)
+    assert run.status == 0, run.stderr
+    return run.data
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        codecs.BOM_UTF8 + TEXT.encode(),
+        TEXT.replace("\n", "\r\n").encode(),
+        codecs.BOM_UTF16_LE + TEXT.replace("\n", "\r\n").encode("utf-16-le"),
+        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+        TEXT.encode("utf-32"),
+        TEXT.replace("Julia", "Júlia").encode("latin-1"),
+    ],
+    ids=["utf-8 mark", "crlf", "powershell", "utf-16-be", "utf-32", "latin-1 comment"],
+)
+def test_an_encoding_changes_nothing(tmp_path, data):
+    file = tmp_path / "in.mlir"
+    outputs = []
+    for content in (TEXT.encode(), data):
+        file.write_bytes(content)
+        outputs.append(output_of(file, "--mlir-print-debuginfo", stdin=""))
+    assert outputs[0] == outputs[1]
+    assert output_of(stdin=data) == output_of(stdin=TEXT)
+
+
+@pytest.mark.parametrize("emit", ["generic", "bytecode", "portable"])
+def test_formats_round_trip(emit):
+    assert output_of(stdin=output_of(f"--emit={emit}", stdin=TEXT)) == output_of(stdin=TEXT)
+
+
+@pytest.mark.parametrize("emit", ["mlir", "bytecode", "portable"])
+def test_annotations_survive(emit):
+    stored = output_of(f"--emit={emit}", "--mlir-print-debuginfo", stdin=ANNOTATED)
+    text = output_of("--decompose-fmod", "--mlir-print-debuginfo", stdin=stored).decode()
+    assert all(part in text for part in ('my.note = "kept"', '<@mesh, [{"x"}]>', '"model.py":3:4'))
+    assert ("my.flag" in text) == (emit != "portable")
+
+
+def test_a_portable_artifact_warns_of_a_unit_attribute_and_takes_a_version():
+    run = tool(
+        "--emit=portable", "--target-version=1.8.0", stdin=TEXT.replace(": tensor<1xf32>", "{a.b} : tensor<1xf32>")
+    )
+    assert b"StableHLO_v1.8.0" in run.data
+    assert "warning: a portable artifact cannot hold the unit attribute 'a.b'" in run.stderr
+    for version in ("99.0.0", "1.8", "latest"):
+        assert tool("--emit=portable", f"--target-version={version}", stdin=TEXT).status == 2
+
+
+def test_hlo_takes_any_entry_function():
+    two = TEXT.replace("@main", "@sums") + (EXAMPLES / "remainder.mlir").read_text()
+    assert b"remainder(" in output_of("--emit=hlo", stdin=two)
+    assert b"while(" in output_of("--emit=hlo", "--entry=sums", stdin=two)
+    assert "did you mean 'sums'" in tool("--emit=hlo", "--entry=sum", stdin=two).stderr
+    assert "choose one of" in tool("--emit=hlo", stdin=two.replace("@main", "@other")).stderr
+
+
+def test_hlo_text_is_told_apart():
+    run = tool(stdin=output_of("--emit=hlo", stdin=TEXT))
+    assert (run.status, "this is XLA HLO text" in run.stderr) == (1, True)
+
+
+def test_unknown_dialects_need_the_flag():
+    text = '"my.op"() {my.attribute = #my.thing<1>} : () -> ()'
+    assert tool(stdin=text).status == 1
+    assert text in output_of("--allow-unregistered-dialect", "--decompose-fmod", stdin=text).decode()
+
+
+@pytest.mark.parametrize("emit", ["mlir", "bytecode", "portable"])
+def test_truncated_input(emit):
+    data = output_of(f"--emit={emit}", stdin=TEXT)
+    run = tool(stdin=data[: len(data) // 2])
+    assert (run.status, run.data, "error: " in run.stderr) == (1, b"", True)
+
+
+@pytest.mark.parametrize(
+    "data", [random.Random(0).randbytes(999), b"\xff\xd8\xff", TEXT.encode("utf-16-le"), b"ML\xefR"]
+)
+def test_binary_input(data):
+    run = tool(stdin=data)
+    assert (run.status, len(run.stderr.splitlines())) == (1, 1)
+
+
+def nested_ifs(depth):
+    opening, closing = '"stablehlo.if"(%p) ({\n', "stablehlo.return }, { stablehlo.return }) : (tensor<i1>) -> ()\n"
+    return f"func.func @main(%p: tensor<i1>) {{\n{opening * depth}{closing * depth}return }}"
+
+
+def aliases(count, template):
+    chain = "".join(f"#a{n + 1} = {template.format(f'#a{n}')}\n" for n in range(count))
+    return f"#a0 = loc(unknown)\n{chain}module attributes {{my.deep = #a{count}}} {{}}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        nested_ifs(4000),
+        f"module attributes {{my.deep = {'[' * 50000}{']' * 50000}}} {{}}",
+        f"func.func private @f({'tuple<' * 50000}{'>' * 50000})",
+        aliases(50000, "[{}]"),
+        aliases(50000, 'loc("name"({}))'),
+        aliases(60, "[{0}, {0}]"),
+    ],
+    ids=["regions", "attributes", "types", "aliases", "locations", "doubling aliases"],
+)
+def test_input_past_a_limit_is_refused(text):
+    run = tool_process(input=text)
+    assert (run.returncode, "past the limit of" in run.stderr) == (1, True)
+
+
+def test_input_within_the_limits_is_read():
+    brackets = "(" * 5000
+    text = f'// {brackets}\n{nested_ifs(490)} loc("{brackets}")'
+    assert tool_process("--raise-scan", "--emit=bytecode", "-o", "/dev/null", input=text).returncode == 0
+
+
+def test_the_size_limit(tmp_path):
+    with (tmp_path / "sparse.mlir").open("wb") as file:
+        file.truncate(limits.MAX_INPUT_BYTES + 1)
+    assert "larger than the limit" in tool(tmp_path / "sparse.mlir").stderr

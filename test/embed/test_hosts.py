@@ -1,0 +1,122 @@
+"""`apply` and `add_to` in place, on live modules of the real jaxlib, torch-mlir and IREE."""
+
+import numpy as np
+import pytest
+
+import shlo_passes
+from support import EXAMPLES, assert_same_bits, interpret
+
+FREE = "legalize{illegal=gather,scatter,remainder,while}"
+ROOT_OPS = {"remainder": "remainder", "gather_2": "gather", "accumulate_right": "scatter", "scan_doubling": "while"}
+
+
+def jaxlib_host():
+    from jax._src.interpreters.mlir import make_ir_context
+    from jaxlib.mlir import ir, passmanager
+
+    return ir, passmanager, make_ir_context()
+
+
+def torch_mlir_host():
+    from torch_mlir import ir, passmanager
+    from torch_mlir.dialects import torch
+
+    context = ir.Context()
+    torch.register_dialect(context)
+    with context, ir.Location.unknown():  # torch-mlir knows StableHLO once one of its passes has needed it.
+        pipeline = "builtin.module(func.func(convert-torch-to-stablehlo))"
+        passmanager.PassManager.parse(pipeline).run(ir.Module.create().operation)
+    return ir, passmanager, context
+
+
+def iree_host():
+    from iree.compiler import ir, passmanager
+
+    return ir, passmanager, ir.Context()
+
+
+@pytest.fixture(params=[jaxlib_host, *(pytest.param(h, marks=pytest.mark.slow) for h in (torch_mlir_host, iree_host))])
+def host(request):
+    return request.param()
+
+
+def example(name):
+    return (EXAMPLES / f"{name}.mlir").read_text()
+
+
+@pytest.mark.parametrize("name", ROOT_OPS)
+def test_apply_rewrites_in_place_and_verifies(host, name):
+    ir, _, context = host
+    module = ir.Module.parse(example(name), context)
+    report = shlo_passes.apply(module, f"{FREE},cse", verify=True)
+    assert f"stablehlo.{ROOT_OPS[name]}" not in str(module)
+    assert report.rewritten[0].op == f"stablehlo.{ROOT_OPS[name]}"
+    assert (report.declined, report.verdict.outcome) == ([], "agrees")
+
+
+def test_add_to_runs_among_the_hosts_own_passes(host):
+    ir, passmanager, context = host
+    manager = passmanager.PassManager.parse("builtin.module(canonicalize)", context)
+    report = shlo_passes.add_to(manager, "raise-scan,cse")
+    manager.add("symbol-dce")
+    assert report.rewritten == []
+    for runs in (1, 2):
+        module = ir.Module.parse(example("scan_sum"), context)
+        manager.run(module.operation)
+        assert (len(report.rewritten), "stablehlo.while" in str(module)) == (runs, False)
+    x = np.arange(128, dtype=np.float32)
+    assert_same_bits(interpret(str(module), x)[0], np.concatenate([x[:1], x[1:].cumsum()]))
+
+
+def test_verify_takes_live_modules_and_leaves_them_alone(host):
+    ir, _, context = host
+    right, wrong = (ir.Module.parse(example(f"accumulate_{name}"), context) for name in ("right", "wrong"))
+    before = str(right)
+    assert shlo_passes.verify(right, wrong).outcome == "differs"
+    assert shlo_passes.verify(right, before).outcome == "agrees"
+    assert str(right) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("through_add_to", [False, True])
+def test_a_torch_module_whose_context_has_not_met_stablehlo(through_add_to):
+    from torch_mlir import ir, passmanager
+    from torch_mlir.dialects import torch
+
+    context = ir.Context()
+    torch.register_dialect(context)
+    module = ir.Module.parse(example("torch_embedding_bag_backward"), context)
+    if through_add_to:
+        manager = passmanager.PassManager("builtin.module", context)
+        shlo_passes.add_to(manager, f"torch-to-stablehlo,{FREE}")
+        manager.run(module.operation)
+    else:
+        shlo_passes.apply(module, f"torch-to-stablehlo,{FREE}")
+    [sums] = interpret(str(module), np.arange(6).reshape(3, 2), [1, 0, 1])
+    assert sums.tolist() == [[2, 3], [4, 6]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("remainder", [np.float32([1e10, 1, 5, -6]), np.float32([3, 0.1, np.inf, 3])]),
+        ("accumulate_right", [np.arange(6, dtype=np.float32).reshape(3, 2), np.int64([1, 7, 1])]),
+        ("scan_sum", [np.arange(128, dtype=np.float32)]),
+    ],
+)
+def test_iree_compiles_and_runs_a_legalized_module(name, inputs):
+    import iree.compiler
+    import iree.runtime
+
+    ir, _, context = iree_host()
+    module = ir.Module.parse(example(name), context)
+    shlo_passes.apply(module, FREE)
+    binary = iree.compiler.compile_str(
+        str(module),
+        input_type="stablehlo",
+        target_backends=["llvm-cpu"],
+        extra_args=["--iree-llvmcpu-target-cpu=generic"],
+    )
+    program = iree.runtime.load_vm_flatbuffer(binary, driver="local-sync")
+    assert_same_bits(program.main(*inputs).to_host(), interpret(example(name), *inputs)[0])

@@ -35,6 +35,9 @@ class Program:
     def __call__(self) -> list[Any]:
         return [result.block_until_ready() for result in self._executable.execute(self._inputs)]
 
+    def run_on(self, inputs: Sequence[Any]) -> list[Any]:
+        return list(self._executable.execute([jax.device_put(array) for array in inputs]))
+
     @property
     def scratch_bytes(self) -> int:
         return int(self._executable.get_compiled_memory_stats().temp_size_in_bytes)

@@ -29,6 +29,7 @@ class Rewrite:
     The handles are valid only until the observer returns.
     """
 
+    pattern: Pattern[Any]
     op: Operation
     new_ops: Sequence[Operation]
     results: Sequence[Value]
@@ -118,7 +119,7 @@ class Driver:
             for new_op in b._created:
                 new_op.verify()
             remark = self._remark(pattern, op, pattern.describe(match), rewritten=True)
-            return Rewrite(op, b._created, results, pattern.contract(match), remark)
+            return Rewrite(pattern, op, b._created, results, pattern.contract(match), remark)
         except BaseException:
             for new_op in reversed(b._created):
                 new_op.erase()

@@ -1,5 +1,6 @@
 """Measures the tool itself: start-up, growth with the size of a module, and passes with nothing to do."""
 
+import compileall
 import functools
 import json
 import subprocess
@@ -98,6 +99,9 @@ def start_up_rows(rounds: int) -> Iterator[list[str]]:
     def python(*arguments: object) -> Callable[[], object]:
         return functools.partial(subprocess.check_output, [sys.executable, *map(str, arguments)])
 
+    # An installed wheel has its bytecode, which an editable installation may lack.
+    for package in ("python", "patterns"):
+        compileall.compile_dir(EXAMPLES.parent / package, quiet=2)
     tool = functools.partial(python, "-m", "shlo_passes", EXAMPLES / "decompose-fmod.mlir")
     flags = ["--decompose-fmod", "--lower-gather", "--raise-scan", "--legalize=illegal=gather,scatter,remainder,while"]
     rivals = {"imports": python("-c", IMPORTS), "no pass": tool(), **{f"`{flag}`": tool(flag) for flag in flags}}

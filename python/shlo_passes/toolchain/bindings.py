@@ -67,7 +67,10 @@ def default_bindings() -> Bindings:
 
 
 def _load(root: str) -> Bindings:
-    stablehlo = importlib.import_module(f"{root}.dialects.stablehlo")
+    # We build ops by name, so where the layout is known we skip the generated classes, which load slowly.
+    stablehlo = importlib.import_module(
+        f"{root}.{'_mlir_libs._stablehlo' if root == _JAXLIB else 'dialects.stablehlo'}"
+    )
     host = host_of(importlib.import_module(f"{root}.ir").Context())
     if not (hasattr(stablehlo, "eval_module") and hasattr(host.rewrite, "walk_and_apply_patterns")):
         raise ImportError("they lack the interpreter or the pattern driver")

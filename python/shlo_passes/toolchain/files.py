@@ -1,7 +1,6 @@
 """Replaces a file whole or not at all."""
 
 import os
-import shutil
 from pathlib import Path
 
 from shlo_patterns.core.errors import InputError
@@ -19,7 +18,7 @@ def write_atomically(file: str | Path, data: bytes) -> None:
             with draft.open("xb") as stream:
                 stream.write(data)
             if target.exists():
-                shutil.copymode(target, draft)
+                draft.chmod(target.stat().st_mode)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -1,8 +1,6 @@
 """Parses a source into a module, in the bindings that know its dialects."""
 
 import re
-import subprocess
-import sys
 
 from shlo_passes.toolchain.bindings import default_bindings, torch_context
 from shlo_passes.toolchain.diagnostics import captured_errors, describe_mlir_error
@@ -16,13 +14,14 @@ from shlo_patterns.core.spelling import nearest
 from shlo_patterns.core.walking import walk
 
 _HLO_TEXT = re.compile(rb"\s*(HloModule|ENTRY)\s")
-_TRIAL_SECONDS = 600
 
 
 def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
     """Reads custom or generic text, bytecode or a portable artifact. Torch input lands in torch-mlir."""
     if source.is_bytecode:
-        _try_bytecode_elsewhere(source)
+        from shlo_passes.toolchain.trial import check_bytecode
+
+        check_bytecode(source)
         return read_trusted_bytecode(source, allow_unregistered=allow_unregistered)
     skeleton = skeleton_of(source.data)
     if _HLO_TEXT.match(skeleton):
@@ -110,15 +109,3 @@ def _name_locations(module: Module, name: str) -> None:
         op.location = named(op.location)
         for argument in (argument for region in op.regions for block in region for argument in block.arguments):
             argument.set_location(named(argument.location))
-
-
-def _try_bytecode_elsewhere(source: Source) -> None:
-    """Damaged or deeply nested bytecode can crash its reader, and cannot be scanned first as text can."""
-    command = [sys.executable, "-P", "-m", "shlo_passes.toolchain.trial_read"]
-    try:
-        trial = subprocess.run(command, input=source.data, capture_output=True, timeout=_TRIAL_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        raise InputError(f"{source.name}: error: the bytecode was not read in {_TRIAL_SECONDS} s") from None
-    if trial.returncode:
-        raise InputError(f"{source.name}: error: the bytecode is damaged or nests too deeply: it crashes the reader")
-    check_nesting(skeleton_of(trial.stdout), source.name)

@@ -33,6 +33,9 @@ class ExpandIntegerRemainder(Pattern[Division]):
 
     root = "stablehlo.remainder"
 
+    def __init__(self, *, guards_overflow: bool) -> None:
+        self._guards_overflow = guards_overflow
+
     def concerns(self, op: Operation) -> bool:
         return _is_integer(op)
 
@@ -43,6 +46,9 @@ class ExpandIntegerRemainder(Pattern[Division]):
         x, y = b.tensor(division.lhs), b.tensor(division.rhs)
         size = 0 if division.divisor is None else abs(int(division.divisor))
         if size.bit_count() != 1:
+            if self._guards_overflow and division.divisor is None and not x.dtype.is_unsigned:
+                # The least integer over -1 overflows, and back ends differ on that. 1 leaves the same remainder.
+                y = b.select(b.equal(y, -1), 1, y)
             # divide truncates toward zero, so the result takes the sign of x, as remainder must.
             return [x - b.divide(x, y) * y]
         low_bits = x & size - 1
@@ -92,7 +98,8 @@ class ExpandFastRemainder(_FloatRemainder):
 
 
 def remainder_patterns(mode: Literal["exact", "fast"] = "exact") -> Sequence[Pattern[Any]]:
-    return [ExpandIntegerRemainder(), ExpandExactRemainder() if mode == "exact" else ExpandFastRemainder()]
+    exact = mode == "exact"
+    return [ExpandIntegerRemainder(guards_overflow=exact), ExpandExactRemainder() if exact else ExpandFastRemainder()]
 
 
 def _is_integer(op: Operation) -> bool:

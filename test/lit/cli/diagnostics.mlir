@@ -22,7 +22,7 @@ func.func @broken() -> tensor<i32> {
 // -----
 
 // CHECK-LABEL: func.func @rewritten
-// CHECK-NEXT: stablehlo.divide
+// CHECK: stablehlo.divide
 func.func @rewritten(%x: tensor<i32>) -> tensor<i32> {
   %0 = stablehlo.remainder %x, %x : tensor<i32>
   // expected-remark-re @above {{rewrote {{[a-z]+}}.remainder}}

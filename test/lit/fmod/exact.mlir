@@ -3,8 +3,9 @@
 
 // CHECK-LABEL: func.func @integers_divide
 // CHECK-SAME: (%[[X:[a-z0-9]+]]: tensor<4xi32>, %[[Y:[a-z0-9]+]]: tensor<4xi32>)
-// CHECK-NEXT: %[[QUOTIENT:.+]] = stablehlo.divide %[[X]], %[[Y]]
-// CHECK-NEXT: %[[MULTIPLE:.+]] = stablehlo.multiply %[[QUOTIENT]], %[[Y]]
+// CHECK: %[[DIVISOR:.+]] = stablehlo.select %{{.+}}, %{{.+}}, %[[Y]]
+// CHECK-NEXT: %[[QUOTIENT:.+]] = stablehlo.divide %[[X]], %[[DIVISOR]]
+// CHECK-NEXT: %[[MULTIPLE:.+]] = stablehlo.multiply %[[QUOTIENT]], %[[DIVISOR]]
 // CHECK-NEXT: %[[RESULT:.+]] = stablehlo.subtract %[[X]], %[[MULTIPLE]]
 // CHECK-NEXT: return %[[RESULT]]
 func.func @integers_divide(%x: tensor<4xi32>, %y: tensor<4xi32>) -> tensor<4xi32> {

@@ -15,3 +15,12 @@ func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
   %0 = stablehlo.remainder %x, %y : tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+
+// CHECK-LABEL: func.func @integers
+// CHECK-NEXT: %[[QUOTIENT:.+]] = stablehlo.divide %arg0, %arg1
+// CHECK-NEXT: %[[MULTIPLE:.+]] = stablehlo.multiply %[[QUOTIENT]], %arg1
+// CHECK-NEXT: stablehlo.subtract %arg0, %[[MULTIPLE]]
+func.func @integers(%x: tensor<4xi32>, %y: tensor<4xi32>) -> tensor<4xi32> {
+  %0 = stablehlo.remainder %x, %y : tensor<4xi32>
+  return %0 : tensor<4xi32>
+}

@@ -1,6 +1,7 @@
 """Parses a source into a module, in the bindings that know its dialects."""
 
 import re
+import warnings
 
 from shlo_passes.toolchain.bindings import default_bindings, torch_context
 from shlo_passes.toolchain.diagnostics import captured_errors, describe_mlir_error
@@ -23,6 +24,8 @@ def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
 
         check_bytecode(source)
         return read_trusted_bytecode(source, allow_unregistered=allow_unregistered)
+    if not source.data:  # A valid module, but more likely what a failed export left.
+        warnings.warn(f"{source.name} is empty", stacklevel=2)
     skeleton = skeleton_of(source.data)
     if _HLO_TEXT.match(skeleton):
         raise InputError(

@@ -95,6 +95,6 @@ def _wide_encoding(data: bytes) -> str | None:
 def _refuse_binary(start: bytes, name: str) -> None:
     if b"\0" in start and not start.startswith(_BYTECODE_MAGIC) and not _wide_encoding(start):
         raise InputError(
-            f"{name}: error: this is binary data, but neither MLIR bytecode nor a StableHLO portable artifact "
-            "(UTF-16 text needs its byte order mark)"
+            f"{name}: error: byte {start.index(0)} is NUL, so this is binary data, but neither MLIR bytecode "
+            "nor a StableHLO portable artifact (UTF-16 text needs its byte order mark)"
         )

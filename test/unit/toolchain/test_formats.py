@@ -103,6 +103,11 @@ def test_binary_input(data):
     assert (run.status, len(run.stderr.splitlines())) == (1, 1)
 
 
+def test_empty_input_is_an_empty_module_and_a_warning():
+    run = tool(stdin="")
+    assert (run.status, run.stdout, run.stderr) == (0, "module {\n}\n", "shlo-passes: warning: <stdin> is empty\n")
+
+
 def nested_ifs(depth):
     opening, closing = '"stablehlo.if"(%p) ({\n', "stablehlo.return }, { stablehlo.return }) : (tensor<i1>) -> ()\n"
     return f"func.func @main(%p: tensor<i1>) {{\n{opening * depth}{closing * depth}return }}"

@@ -1,0 +1,1 @@
+"""The normal form of gathers and scatters, its views, and what their lowerings share."""

@@ -1,0 +1,88 @@
+"""The cost model and the budgets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.tensor import Tensor
+
+MAX_OPS = 10_000
+MAX_SCRATCH_MIB = 512
+
+# Nanoseconds. docs/legalizing.md says where they come from.
+_OP = 500
+_STEP = 1000
+_ELEMENT = 0.5
+_PRODUCT = 0.025
+_LIBERTY = 2_000_000
+
+
+@dataclass(frozen=True)
+class Cost:
+    ops: int = 0
+    """A bound on the ops that are emitted."""
+    scratch: int = 0
+    """The bytes that are live at once, other than copies of the op's own operands and results."""
+    elements: int = 0
+    """Read or written outside matrix products."""
+    products: int = 0
+    """Multiply-adds in matrix products."""
+    steps: int = 0
+    """Of a serial loop."""
+    takes_liberty: bool = False
+    """Whether it uses a freedom that the specification grants, but that can change a result."""
+
+    def __add__(self, other: "Cost") -> "Cost":
+        """One after the other."""
+        return Cost(
+            self.ops + other.ops,
+            max(self.scratch, other.scratch),
+            self.elements + other.elements,
+            self.products + other.products,
+            self.steps + other.steps,
+            self.takes_liberty or other.takes_liberty,
+        )
+
+    def __mul__(self, times: int) -> "Cost":
+        work = self.elements * times, self.products * times, self.steps * times
+        return Cost(self.ops * times, self.scratch, *work, self.takes_liberty)
+
+    @property
+    def price(self) -> float:
+        work = self.elements * _ELEMENT + self.products * _PRODUCT + self.steps * _STEP
+        return work + self.ops * _OP + self.takes_liberty * _LIBERTY
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What the lowering of one op may use."""
+
+    ops: int = MAX_OPS
+    scratch_mib: int = MAX_SCRATCH_MIB
+
+    def __post_init__(self) -> None:
+        if self.ops < 1 or self.scratch_mib < 1:
+            raise ValueError(f"option {'max-ops' if self.ops < 1 else 'max-scratch'} must be at least 1")
+
+    @property
+    def scratch(self) -> int:
+        return self.scratch_mib << 20
+
+    def excess(self, cost: Cost) -> str:
+        """What `cost` needs beyond this budget, in words; empty if it fits."""
+        ops = f"up to {cost.ops} ops, over max-ops={self.ops}"
+        scratch = f"{mebibytes(cost.scratch)} MiB of scratch, over max-scratch={self.scratch_mib}"
+        return " and ".join([ops] * (cost.ops > self.ops) + [scratch] * (cost.scratch > self.scratch))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to lower one op."""
+
+    cost: Cost
+    build: Callable[[Builder], Sequence[Tensor]]
+    reorders_floats: bool = False
+
+
+def mebibytes(size: int) -> int:
+    return -(-size >> 20)

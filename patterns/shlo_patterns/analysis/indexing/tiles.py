@@ -1,0 +1,54 @@
+"""Splits a one-hot lowering into tiles whose scratch fits the budget."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shlo_patterns.analysis.indexing.cost import Budget, Cost
+from shlo_patterns.analysis.indexing.onehot import Extents
+from shlo_patterns.analysis.indexing.rows import RowLayout
+from shlo_patterns.core.tensor import Tensor
+
+ALL = slice(None)
+_DYNAMIC_OPS = 4
+"""With dynamic sizes, an op may need this many, to compute its shape."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    whole: Extents
+    tile: Extents
+    cost: Cost
+    """Of the whole lowering."""
+
+    def spans(self, extent: str) -> list[slice]:
+        """The tiles along `batches`, `positions` or `width`."""
+        size, step = getattr(self.whole, extent), getattr(self.tile, extent)
+        return [ALL] if step == size else [slice(start, start + step) for start in range(0, size, step)]
+
+
+def extents_of(layout: RowLayout) -> Extents:
+    return Extents(layout.batches, layout.positions, layout.height, layout.width)
+
+
+def tiling(layout: RowLayout, cost_of: Callable[[Extents], Cost], budget: Budget) -> Tiling:
+    """Halves the tile until its scratch fits, or it cannot shrink."""
+    access = layout.access
+    whole = tile = extents_of(layout)
+    while cost_of(tile).scratch > budget.scratch:
+        access.require_static()
+        sizes = {extent: getattr(tile, extent) for extent in ("batches", "positions", "width")}
+        halves = [dataclasses.replace(tile, **{extent: -(-size // 2)}) for extent, size in sizes.items() if size > 1]
+        if not halves:
+            break
+        tile = min(halves, key=lambda half: cost_of(half).scratch)
+    count = -(whole.batches // -tile.batches) * (whole.positions // -tile.positions) * (whole.width // -tile.width)
+    cost = cost_of(tile) + Cost(ops=12 * len(access.operands) * (count > 1))
+    if not access.is_static:
+        cost = dataclasses.replace(cost, ops=cost.ops * _DYNAMIC_OPS)
+    return Tiling(whole, tile, layout.cost + cost * count)
+
+
+def part(tensor: Tensor, *spans: slice) -> Tensor:
+    """A slice, which may be all of a tensor with dynamic sizes."""
+    return tensor if all(span == ALL for span in spans) else tensor[spans]

@@ -1,0 +1,1 @@
+"""Lowerings of gather and dynamic_slice, one to a file."""

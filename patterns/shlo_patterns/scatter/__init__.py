@@ -1,0 +1,1 @@
+"""Lowerings of scatter and dynamic_update_slice, one to a file."""

@@ -51,7 +51,7 @@ class LowerScatter(LowerAccess):
         return self._choose(Scatter(access, Computation(op), unique), _STRATEGIES[self.strategy])
 
     def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
-        results = lowering.choice.plan.build(b)
+        results = lowering.plan.build(b)
         return results if shape_of(lowering.access.operands[0]) else [result.reshape([]) for result in results]
 
     def _choose(self, scatter: Scatter, strategies: Sequence[Strategy[Scatter]]) -> Lowering:

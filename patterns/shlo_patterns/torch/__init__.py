@@ -1,0 +1,1 @@
+"""Torch-dialect ops as StableHLO that matches eager PyTorch."""

@@ -1,0 +1,124 @@
+"""PyTorch's rules for dimensions, conversions and broadcasts, on the builder's tensors."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.tensor import Arithmetic, Scalar, Size, Tensor, product, shape_from
+from shlo_patterns.core.types import DYNAMIC, F32, I32, Array, DType
+
+_DYNAMIC_SIZE_LIMIT = 2**31
+
+
+def wrap_dim(dim: int, rank: int) -> int:
+    """A dimension counted from the front. A 0-d tensor counts as having one."""
+    if not -max(rank, 1) <= dim < max(rank, 1):
+        raise Decline(f"dimension {dim} is out of range for rank {rank}")
+    return dim % max(rank, 1)
+
+
+def at_least_1d(x: Tensor) -> Tensor:
+    return x if x.rank else x.reshape([1])
+
+
+def flatten(x: Tensor) -> Tensor:
+    return x if x.rank == 1 else x.reshape([product(x.sizes())])
+
+
+def is_narrow_float(dtype: DType) -> bool:
+    return dtype.is_float and dtype.bits < 32
+
+
+def cast(b: Builder, x: Arithmetic, dtype: DType) -> Tensor:
+    """A tensor or a number in another type. PyTorch reaches the narrow floats through f32, and so rounds twice."""
+    if not isinstance(x, Tensor):
+        return b.constant(cast_array(x, dtype), dtype)
+    return (x.astype(F32) if is_narrow_float(dtype) and x.dtype != dtype else x).astype(dtype)
+
+
+def cast_array(x: Array | Scalar, dtype: DType) -> Array:
+    """What `cast` does, in NumPy."""
+    array = np.asarray(x)
+    with np.errstate(all="ignore"):
+        return (array.astype(np.float32) if is_narrow_float(dtype) else array).astype(dtype.numpy)
+
+
+def common_sizes(b: Builder, shapes: Sequence[Sequence[Size]]) -> list[Size]:
+    """The sizes that these broadcast to. A dynamic size may turn out to be 1."""
+    common: list[Size] = []
+    for dim in range(-max(map(len, shapes), default=0), 0):
+        sizes = [shape[dim] for shape in shapes if len(shape) >= -dim]
+        static = [*dict.fromkeys(size for size in sizes if isinstance(size, int) and size != 1)]
+        dynamic = [*dict.fromkeys(size for size in sizes if isinstance(size, Tensor))]
+        if len(static) > 1:
+            raise Decline(f"sizes {static[0]} and {static[1]} do not broadcast together")
+        if static or not dynamic:
+            common.append(static[0] if static else 1)
+        else:
+            common.append(functools.reduce(lambda lhs, rhs: b.select(b.equal(lhs, 1), rhs, lhs), dynamic))
+    return common
+
+
+def expand(b: Builder, x: Tensor, sizes: Sequence[Size], dims: Sequence[int] | None = None) -> Tensor:
+    """Like `Tensor.broadcast`, but a dynamic size that is 1 at run time expands too."""
+    shape = shape_from(sizes)
+    dims = list(range(len(shape) - x.rank, len(shape)) if dims is None else dims)
+    if x.rank > len(shape) or any(
+        size not in (1, DYNAMIC) and shape[dim] not in (size, DYNAMIC) for size, dim in zip(x.shape, dims, strict=True)
+    ):
+        raise Decline(f"shape {list(x.shape)} does not broadcast to {list(shape)}")
+    if DYNAMIC not in x.shape or (x.rank == len(sizes) and x.sizes() == list(sizes)):
+        return x.broadcast(sizes, dims)
+    return b.op("dynamic_broadcast_in_dim", [x, b.shape_tensor(sizes)], shape, x.dtype, broadcast_dimensions=dims)
+
+
+def expand_together(b: Builder, tensors: Sequence[Tensor]) -> list[Tensor]:
+    sizes = common_sizes(b, [x.sizes() for x in tensors])
+    return [expand(b, x, sizes) for x in tensors]
+
+
+def along(x: Tensor, like: Tensor, dims: Sequence[int]) -> Tensor:
+    """`x`, which runs along `dims` of `like`, repeated along the others."""
+    return x.broadcast(like.sizes(), dims)
+
+
+def crop(b: Builder, x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    """The corner of `x` that starts at the origin."""
+    shape = shape_from(sizes)
+    if len(shape) != x.rank or any(DYNAMIC != room < size for size, room in zip(shape, x.shape, strict=True)):
+        raise Decline(f"shape {list(x.shape)} does not cover {list(shape)}")
+    if DYNAMIC not in (*shape, *x.shape):
+        return x[tuple(map(slice, shape))]
+    if x.sizes() == list(sizes):
+        return x
+    bounds = [b.shape_tensor(vector) for vector in ([0] * x.rank, sizes, [1] * x.rank)]
+    return b.op("real_dynamic_slice", [x, *bounds], shape, x.dtype)
+
+
+def size_as(b: Builder, size: Size, dtype: DType = I32) -> Tensor:
+    return size.astype(dtype) if isinstance(size, Tensor) else b.constant(size, dtype)
+
+
+def running(b: Builder, x: Tensor, dim: int, combine: str, identity: Scalar) -> Tensor:
+    """The inclusive scan of `stablehlo.<combine>`. Each step doubles the length that an element has folded."""
+    length = _DYNAMIC_SIZE_LIMIT if x.shape[dim] == DYNAMIC else x.shape[dim]
+    for step in range(max(length - 1, 0).bit_length()):
+        x = b.elementwise(combine, b.pad(x, identity, dim, low=2**step, high=-(2**step)), x)
+    return x
+
+
+def floor_divide(b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
+    """Integer division that rounds down."""
+    quotient = b.divide(lhs, rhs)
+    if lhs.dtype.is_unsigned:
+        return quotient
+    return b.select(b.not_equal(quotient * rhs, lhs) & ((lhs ^ rhs) < 0), quotient - 1, quotient)
+
+
+def extreme(dtype: DType, *, greatest: bool) -> Scalar:
+    if dtype.is_float:
+        return np.inf if greatest else -np.inf
+    return dtype.limits[greatest]

@@ -1,0 +1,105 @@
+"""Reads the types, constants and ops of the Torch dialect, for which the bindings have no Python classes."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation, Type, Value, host_of
+from shlo_patterns.core.types import DYNAMIC, DType, Shape, dtype_named
+from shlo_patterns.core.walking import has_uses, producer
+
+OPERATOR = "torch.operator"
+"""Stands for any op that torch-mlir has no definition of, and names it in an attribute."""
+LIST = "prim.ListConstruct"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A `!torch.vtensor` whose rank and element type are known."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def spelled(self, context: Any) -> Type:
+        sizes = ",".join("?" if size == DYNAMIC else str(size) for size in self.shape)
+        sign = "s" if self.dtype.kind == "signed" else ""
+        return host_of(context).ir.Type.parse(f"!torch.vtensor<[{sizes}],{sign}{self.dtype}>", context)
+
+
+def is_torch_tensor(value: Value) -> bool:
+    return str(value.type).startswith(("!torch.vtensor", "!torch.tensor"))
+
+
+def tensor_type(value: Value) -> TensorType:
+    """The type of a Torch tensor. Declines one that can be mutated, or whose rank or element type is unknown."""
+    return _parse_tensor_type(str(value.type))
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_tensor_type(text: str) -> TensorType:
+    found = re.fullmatch(r"!torch\.vtensor<\[([\d?,]*)\],([\w<>]+)>", text)
+    if not found or found[2] == "unk":
+        raise Decline(f"{text} is not a value tensor of known rank and element type")
+    shape = tuple(DYNAMIC if size == "?" else int(size) for size in found[1].split(",") if size)
+    return TensorType(shape, dtype_named(found[2].removeprefix("s")))
+
+
+def torch_name(op: Operation | None) -> str:
+    """PyTorch's name for an op, such as `aten.index_put`. Empty for an op of another dialect."""
+    if op is None:
+        return ""
+    name: str = op.attributes["name"].value if op.operation.name == OPERATOR else op.operation.name
+    return name.removeprefix("torch.") if name.startswith("torch.") else ""
+
+
+def operands_if(value: Value, *names: str) -> list[Value]:
+    """The operands of the op that defines `value` if it has one of these names, and otherwise none."""
+    op = producer(value)
+    return list(op.operands) if op is not None and torch_name(op) in names else []
+
+
+def constant_of(value: Value) -> Any:
+    """The Python value of a constant or a list, or the 0-d tensor that a number is read from, or else `value`."""
+    op = producer(value)
+    name = torch_name(op)
+    if op is None or name == "constant.none":
+        return None if str(value.type) == "!torch.none" else value
+    if name == LIST:
+        return [constant_of(element) for element in op.operands]
+    if name in ("aten.item", "aten._local_scalar_dense") and "<[]," in str(op.operands[0].type):
+        return op.operands[0]
+    if name == "derefine":
+        return constant_of(op.operands[0])
+    return op.attributes["value"].value if name.startswith("constant.") else value
+
+
+def is_value(argument: object) -> bool:
+    """Whether a result of `constant_of` is known only at run time."""
+    return hasattr(argument, "owner")
+
+
+def is_constant(value: Value, *choices: object) -> bool:
+    known = constant_of(value)
+    return not is_value(known) and known in choices
+
+
+def erase_if_unused(suspects: list[Value]) -> None:
+    """Erases the functional Torch ops that only served to compute these values, if nothing uses them."""
+    pending = dict.fromkeys(op for op in map(producer, suspects) if op is not None)
+    while pending:
+        op, _ = pending.popitem()
+        if len(op.results) and not any(map(has_uses, op.results)) and _is_functional(op):
+            pending.update(dict.fromkeys(feeder for feeder in map(producer, op.operands) if feeder is not None))
+            op.erase()
+
+
+def _is_functional(op: Operation) -> bool:
+    kind, _, name = torch_name(op).partition(".")
+    mutates = name.partition(".")[0].endswith("_") or op.name == OPERATOR
+    return kind in ("aten", "prim", "prims", "constant", "vtensor") and not mutates and not len(op.regions)

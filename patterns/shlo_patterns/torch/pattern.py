@@ -1,0 +1,181 @@
+"""`AtenPattern`: an ATen op written twice over its own signature, once in StableHLO and once in NumPy."""
+
+import abc
+import functools
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.pattern import Contract, Pattern, Reference
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape
+from shlo_patterns.torch.dialect import (
+    OPERATOR,
+    TensorType,
+    constant_of,
+    is_torch_tensor,
+    is_value,
+    tensor_type,
+    torch_name,
+)
+
+_MOST_SIZES_TRIED = 2000
+
+
+@dataclass(frozen=True)
+class Call:
+    """An ATen op, with Python values in place of its constant arguments."""
+
+    op: Operation
+    name: str
+    arguments: Sequence[Any]
+    inputs: tuple[Value, ...]
+    """The tensors among the arguments and in their lists, each once."""
+    input_types: Sequence[TensorType]
+    results: Sequence[TensorType]
+
+    @property
+    def dtype(self) -> DType:
+        return self.results[0].dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    def bind(self, stand_ins: Sequence[object]) -> list[Any]:
+        """The arguments, with a stand-in for each of the inputs."""
+
+        def bound(argument: object) -> object:
+            if isinstance(argument, list):
+                return [bound(element) for element in argument]
+            return stand_ins[self.inputs.index(argument)] if is_value(argument) else argument
+
+        return [bound(argument) for argument in self.arguments]
+
+
+class AtenPattern(Pattern[Call]):
+    """Lowers ATen ops between `torch_c` casts. The three methods below take the op's arguments last."""
+
+    ops: ClassVar[tuple[str, ...]]
+    """PyTorch's names for the ops, without `aten.`."""
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "ops"):
+            cls.root = (*(f"torch.aten.{name}" for name in cls.ops), OPERATOR)
+
+    @abc.abstractmethod
+    def lower(self, *arguments: Any, **_: Any) -> Tensor | Sequence[Tensor]:
+        """The results, from `(b, call, *arguments)`."""
+
+    @abc.abstractmethod
+    def compute(self, *arguments: Any, **_: Any) -> Array | Sequence[Array]:
+        """The results in NumPy, from `(call, *arguments)`."""
+
+    def repair(self, *arguments: Any, **_: Any) -> None:
+        """Changes the arrays in `(call, *arguments)`, in place, into some that PyTorch accepts."""
+
+    def arguments(self, op: Operation) -> list[Any]:
+        return [constant_of(operand) for operand in op.operands]
+
+    def concerns(self, op: Operation) -> bool:
+        return torch_name(op).removeprefix("aten.") in self.ops
+
+    def match(self, op: Operation) -> Call:
+        arguments = self.arguments(op)
+        inputs = tuple(dict.fromkeys(_values_in(arguments)))
+        for value in inputs:
+            if not is_torch_tensor(value):
+                raise Decline(f"an argument of type {value.type} is known only at run time")
+        try:
+            bound = _signature(type(self)).bind(self, None, None, *arguments)
+        except TypeError as error:
+            raise Decline(f"its arguments are not those of {torch_name(op)}: {error}") from None
+        for name, argument in bound.arguments.items():
+            takes_tensors = re.search("Tensor|object", str(bound.signature.parameters[name].annotation))
+            if not takes_tensors and any(True for _ in _values_in([argument])):
+                raise Decline(f"argument {name} is not a constant")
+        types = [tensor_type(value) for value in inputs], [tensor_type(result) for result in op.results]
+        return Call(op, torch_name(op).removeprefix("aten."), arguments, inputs, *types)
+
+    def rewrite(self, call: Call, b: Builder) -> list[Value]:
+        tensors = [
+            b.tensor(b.create("torch_c.to_builtin_tensor", [value], [b.type(type_.shape, type_.dtype)]).result)
+            for value, type_ in zip(call.inputs, call.input_types, strict=True)
+        ]
+        lowered = self.lower(b, call, *call.bind(tensors))
+        results = [lowered] if isinstance(lowered, Tensor) else lowered
+        return [
+            b.create("torch_c.from_builtin_tensor", [_typed_as(b, tensor, type_)], [result.type]).result
+            for tensor, type_, result in zip(results, call.results, call.op.results, strict=True)
+        ]
+
+    def contract(self, call: Call) -> Contract:
+        compute, make_valid = functools.partial(self._compute, call), functools.partial(self._make_valid, call)
+        return Contract(reference=Reference(call.inputs, compute, make_valid))
+
+    def _compute(self, call: Call, *arrays: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            computed = self.compute(call, *call.bind([np.asarray(array) for array in arrays]))
+            results = computed if isinstance(computed, list | tuple) else [computed]
+            return [np.asarray(x).astype(type_.dtype.numpy) for x, type_ in zip(results, call.results, strict=True)]
+
+    def _make_valid(self, call: Call, *arrays: Array) -> list[Array]:
+        # Types do not say which dynamic sizes must agree, so search for sizes that the reference accepts.
+        for shapes in itertools.islice(_candidate_shapes(call, arrays), _MOST_SIZES_TRIED):
+            trial = [np.resize(array, shape) for array, shape in zip(arrays, shapes, strict=True)]
+            try:
+                self.repair(call, *call.bind(trial))
+                results = self._compute(call, *trial)
+            except (ValueError, IndexError):
+                continue
+            if all(fits(x.shape, type_.shape) for x, type_ in zip(results, call.results, strict=True)):
+                return trial
+        raise ValueError(f"found no input on which aten.{call.name} is defined")
+
+
+def fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    """Whether two shapes can be the same at run time."""
+    return len(shape) == len(declared) and all(
+        x == y or DYNAMIC in (x, y) for x, y in zip(shape, declared, strict=True)
+    )
+
+
+@functools.cache
+def _signature(pattern: type[AtenPattern]) -> inspect.Signature:
+    lower: Callable[..., object] = pattern.lower
+    return inspect.signature(lower)
+
+
+def _values_in(arguments: Sequence[Any]) -> Iterator[Value]:
+    for argument in arguments:
+        if isinstance(argument, list):
+            yield from _values_in(argument)
+        elif is_value(argument):
+            yield argument
+
+
+def _typed_as(b: Builder, tensor: Tensor, type_: TensorType) -> Tensor:
+    if not fits(tensor.shape, type_.shape):
+        raise Decline(f"its arguments give a result of shape {list(tensor.shape)}, not {list(type_.shape)}")
+    same = (tensor.shape, tensor.dtype) == (type_.shape, type_.dtype)
+    return tensor if same else b.op("convert", [tensor], type_.shape, type_.dtype)
+
+
+def _candidate_shapes(call: Call, arrays: Sequence[Array]) -> Iterator[list[Shape]]:
+    """The arrays' own shapes, then those with other sizes in the dynamic dimensions."""
+    yield [array.shape for array in arrays]
+    declared = [type_.shape for type_ in call.input_types]
+    unknown = sum(shape.count(DYNAMIC) for shape in declared)
+    seen = [size for shape in (*(x.shape for x in arrays), *(x.shape for x in call.results)) for size in shape]
+    choices = [*dict.fromkeys([*(size for size in seen if size > 1), 2, 1])] if unknown else []
+    alike = ((size,) * unknown for size in choices)
+    for sizes in map(iter, itertools.chain(alike, itertools.product(choices, repeat=unknown))):
+        yield [tuple(next(sizes) if size == DYNAMIC else size for size in shape) for shape in declared]

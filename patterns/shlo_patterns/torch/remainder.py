@@ -1,0 +1,60 @@
+"""`fmod` and `remainder`, exactly: both start from `stablehlo.remainder`, which is C's fmod."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.tensor import Arithmetic, Scalar, Tensor
+from shlo_patterns.core.types import Array, integer_type
+from shlo_patterns.torch.arrays import cast, cast_array, expand_together
+from shlo_patterns.torch.pattern import AtenPattern, Call
+
+
+class LowerFmod(AtenPattern):
+    """fmod as stablehlo.remainder, which takes the sign of the dividend too."""
+
+    ops: ClassVar[tuple[str, ...]] = ("fmod.Tensor", "fmod.Scalar")
+
+    def lower(self, b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> Tensor:
+        return b.elementwise("remainder", *promoted(b, call, lhs, rhs))
+
+    def compute(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> Array:
+        return np.asarray(np.fmod(cast_array(lhs, call.dtype), cast_array(rhs, call.dtype)))
+
+    def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
+        if call.dtype.is_integer and isinstance(rhs, np.ndarray):
+            rhs[cast_array(rhs, call.dtype) == 0] = 1
+
+
+class LowerRemainder(LowerFmod):
+    """remainder as stablehlo.remainder, plus the divisor where their signs differ."""
+
+    ops = ("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")
+
+    def lower(self, b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> Tensor:
+        lhs, rhs = promoted(b, call, lhs, rhs)
+        rest = b.elementwise("remainder", lhs, rhs)
+        return rest if rest.dtype.is_unsigned else b.select(opposes(b, rest, rhs), rest + rhs, rest)
+
+    def compute(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> Array:
+        rest, rhs = super().compute(call, lhs, rhs), cast_array(rhs, call.dtype)
+        return np.where((rest != 0) & ((rest < 0) != (rhs < 0)), rest + rhs, rest)
+
+
+def promoted(b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> list[Tensor]:
+    """The operands of a division in the result's type and shape."""
+    if not (call.dtype.is_integer or call.dtype.is_float):
+        raise Decline(f"PyTorch does not divide {call.dtype} with a remainder")
+    if call.dtype.is_integer and not isinstance(rhs, Tensor) and not cast_array(rhs, call.dtype):
+        raise Decline("the divisor is the integer 0")
+    return expand_together(b, [cast(b, lhs, call.dtype), cast(b, rhs, call.dtype)])
+
+
+def opposes(b: Builder, rest: Tensor, divisor: Tensor) -> Tensor:
+    """Whether a remainder is not zero, and has the other sign than its divisor."""
+    # On bits, since XLA compares a subnormal as zero.
+    bits = integer_type(rest.dtype.bits)
+    magnitude = rest.bitcast(bits) & bits.limits[1] if rest.dtype.is_float else rest
+    return b.not_equal(magnitude, 0) & ((rest.bitcast(bits) ^ divisor.bitcast(bits)) < 0)

@@ -68,4 +68,6 @@ class LowerUnsignedLiteral(Pattern[Operation]):
     def rewrite(self, op: Operation, b: Builder) -> list[Any]:
         value = op.attributes["value"]
         constant = b.create("stablehlo.constant", [], [value.type], {"value": value})
-        return [b.create("torch_c.from_builtin_tensor", [constant.result], [op.result.type]).result]
+        # Without the conversion, the cast would be folded back into a literal.
+        copy = b.create("stablehlo.convert", [constant.result], [value.type])
+        return [b.create("torch_c.from_builtin_tensor", [copy.result], [op.result.type]).result]

@@ -2,9 +2,11 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shlo_patterns.core.emitter import Emitter
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
 from shlo_patterns.core.types import DYNAMIC, DType, Shape, dtype_named
@@ -13,6 +15,8 @@ from shlo_patterns.core.walking import has_uses, producer
 OPERATOR = "torch.operator"
 """Stands for any op that torch-mlir has no definition of, and names it in an attribute."""
 LIST = "prim.ListConstruct"
+SCALAR_READS = {"!torch.int": "aten.Int.Tensor", "!torch.float": "aten.Float.Tensor", "!torch.bool": "aten.Bool.Tensor"}
+"""By the type of a number, the op that reads one from a tensor."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +76,17 @@ def constant_of(value: Value) -> Any:
         return None if str(value.type) == "!torch.none" else value
     if name == LIST:
         return [constant_of(element) for element in op.operands]
-    if name in ("aten.item", "aten._local_scalar_dense") and "<[]," in str(op.operands[0].type):
+    if name in SCALAR_READS.values() and _holds_one(op.operands[0], str(value.type)):
         return op.operands[0]
     if name == "derefine":
         return constant_of(op.operands[0])
     return op.attributes["value"].value if name.startswith("constant.") else value
+
+
+def _holds_one(tensor: Value, scalar_type: str) -> bool:
+    """Whether a tensor is 0-d, and a number of `scalar_type` is read from it without rounding."""
+    elements = {"!torch.int": r"[su]i\d+", "!torch.float": r"b?f\d+", "!torch.bool": "i1"}[scalar_type]
+    return re.fullmatch(rf"!torch\.vtensor<\[\],{elements}>", str(tensor.type)) is not None
 
 
 def is_value(argument: object) -> bool:
@@ -87,6 +97,23 @@ def is_value(argument: object) -> bool:
 def is_constant(value: Value, *choices: object) -> bool:
     known = constant_of(value)
     return not is_value(known) and known in choices
+
+
+def create_before(
+    op: Operation, name: str, operands: Sequence[Value], type_: Type | str, **attributes: object
+) -> Value:
+    """The result of a new op `torch.<name>`, at the place and location of `op`."""
+    ir = host_of(op).ir
+    b = Emitter(ir.InsertionPoint(op), op.location)
+    result_type = ir.Type.parse(type_, op.context) if isinstance(type_, str) else type_
+    return b.create(f"torch.{name}", operands, [result_type], attributes).result
+
+
+def replace(op: Operation, value: Value) -> None:
+    operands = list(op.operands)
+    op.result.replace_all_uses_with(value)
+    op.erase()
+    erase_if_unused(operands)
 
 
 def erase_if_unused(suspects: list[Value]) -> None:

@@ -7,11 +7,21 @@ import numpy as np
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import DYNAMIC, I32, Array
+from shlo_patterns.core.types import BOOL, DYNAMIC, I32, Array
 from shlo_patterns.torch import references
-from shlo_patterns.torch.arrays import along, cast, cast_array, common_sizes, crop, expand, flatten
+from shlo_patterns.torch.arrays import (
+    along,
+    cast,
+    cast_array,
+    common_sizes,
+    crop,
+    expand,
+    expand_together,
+    flatten,
+    running,
+)
 from shlo_patterns.torch.pattern import AtenPattern, Call
-from shlo_patterns.torch.places import combiner
+from shlo_patterns.torch.places import combiner, subscripted
 from shlo_patterns.torch.subscripts import Subscript
 
 Indices = Sequence[Tensor | None]
@@ -140,3 +150,23 @@ class LowerTake(AtenPattern):
 
     def repair(self, call: Call, x: Array, index: Array) -> None:
         references.into_range(index, x.size, negative=True)
+
+
+class LowerMaskedScatter(AtenPattern):
+    """masked_scatter as a select of the source's elements, gathered at the mask's running count."""
+
+    ops = ("masked_scatter",)
+
+    def lower(self, b: Builder, call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+        x, mask = expand_together(b, [x, mask.astype(BOOL)])
+        flat, slots = flatten(source), running(b, flatten(mask).astype(I32), 0, "add", 0) - 1
+        return b.select(mask, subscripted(b, flat, {0: slots.reshape(x.sizes())}).read(b, flat), x)
+
+    def compute(self, call: Call, x: Array, mask: Array, source: Array) -> Array:
+        result, selected = (array.copy() for array in np.broadcast_arrays(x, mask != 0))
+        result[selected] = source.ravel()[np.arange(np.count_nonzero(selected))]
+        return result
+
+    def repair(self, call: Call, x: Array, mask: Array, source: Array) -> None:
+        repeats = np.broadcast(x, mask).size // max(mask.size, 1)
+        mask[np.cumsum(mask != 0).reshape(mask.shape) * repeats > source.size] = 0

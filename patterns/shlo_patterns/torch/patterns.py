@@ -1,40 +1,50 @@
 """The tables of Torch patterns."""
 
 from shlo_patterns.torch.along_dim import LowerGather, LowerIndexSelect, LowerIndexWrite, LowerScatter
+from shlo_patterns.torch.creation import LowerArange
+from shlo_patterns.torch.diagonals import LowerDiagonal, LowerDiagonalScatter
 from shlo_patterns.torch.embedding import LowerEmbedding, LowerEmbeddingBackward
 from shlo_patterns.torch.embedding_bag import LowerEmbeddingBag, LowerEmbeddingBagBackward
-from shlo_patterns.torch.index_put import LowerIndex, LowerIndexPut, LowerPut, LowerTake
-from shlo_patterns.torch.ordering import LowerSort
+from shlo_patterns.torch.index_put import LowerIndex, LowerIndexPut, LowerMaskedScatter, LowerPut, LowerTake
+from shlo_patterns.torch.ordering import LowerArgExtreme, LowerSort
 from shlo_patterns.torch.pattern import AtenPattern
 from shlo_patterns.torch.remainder import LowerFmod, LowerRemainder
-from shlo_patterns.torch.views import *
-from shlo_patterns.torch.creation import *
+from shlo_patterns.torch.rounded_division import LowerRoundedDivision
+from shlo_patterns.torch.views import LowerRunTimeSlice, LowerSelect, LowerSelectScatter, LowerSliceScatter
 
+WRITES: tuple[AtenPattern, ...] = (
+    LowerIndexPut(),
+    LowerPut(),
+    LowerIndexWrite(),
+    LowerScatter(),
+    LowerEmbeddingBackward(),
+    LowerEmbeddingBagBackward(),
+)
+"""`index_put` and its relatives."""
 
-def write_patterns() -> list[AtenPattern]:
-    """`index_put` and its relatives."""
-    return [
-        LowerIndexPut(),
-        LowerPut(),
-        LowerIndexWrite(),
-        LowerScatter(),
-        LowerEmbeddingBackward(),
-        LowerEmbeddingBagBackward(),
-    ]
-
-
-def all_patterns() -> list[AtenPattern]:
-    """Everything that we lower ourselves on the way to StableHLO."""
-    reads = [LowerIndex(), LowerTake(), LowerIndexSelect(), LowerGather(), LowerEmbedding(), LowerEmbeddingBag()]
-    return [
-        *write_patterns(),
-        *reads,
-        LowerFmod(),
-        LowerRemainder(),
-        LowerSort(),
-        LowerSliceScatter(),
-        LowerRunTimeSlice(),
-        LowerSelect(),
-        LowerSelectScatter(),
-        LowerArange(),
-    ]
+ALL: tuple[AtenPattern, ...] = (
+    *WRITES,
+    LowerMaskedScatter(),
+    LowerSliceScatter(),
+    LowerSelectScatter(),
+    LowerDiagonalScatter(),
+    # Reads
+    LowerIndex(),
+    LowerTake(),
+    LowerIndexSelect(),
+    LowerGather(),
+    LowerEmbedding(),
+    LowerEmbeddingBag(),
+    LowerRunTimeSlice(),
+    LowerSelect(),
+    LowerDiagonal(),
+    # Divisions
+    LowerFmod(),
+    LowerRemainder(),
+    LowerRoundedDivision(),
+    # What indices are made by
+    LowerArange(),
+    LowerSort(),
+    LowerArgExtreme(),
+)
+"""Everything that we lower ourselves on the way to StableHLO."""

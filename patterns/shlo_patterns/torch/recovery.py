@@ -7,18 +7,19 @@ Lowered as they stand, they would cost one index for each element, and a size th
 from collections.abc import Sequence
 
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Operation, Value, host_of
+from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC
-from shlo_patterns.core.walking import producer
 from shlo_patterns.torch.dialect import (
     LIST,
     constant_of,
-    erase_if_unused,
+    create_before,
+    replace,
     is_constant,
     is_value,
     operands_if,
     tensor_type,
 )
+from shlo_patterns.torch.pattern import fits
 from shlo_patterns.torch.places import windows_before
 from shlo_patterns.torch.subscripts import is_mask
 
@@ -40,15 +41,9 @@ def recover_subscript(op: Operation, twin: str) -> None:
         new is not None and new == old for new, old in zip(entries, given, strict=True)
     ):
         return
-    ir = host_of(op).ir
-    with op.context, op.location, ir.InsertionPoint(op):
-        none = ir.Operation.create("torch.constant.none", [ir.Type.parse("!torch.none")]).result
-        elements = [none if entry is None else entry for entry in entries]
-        indices = ir.Operation.create(f"torch.{LIST}", [ir.Type.parse("!torch.list<optional<vtensor>>")], elements)
-        replacement = ir.Operation.create(f"torch.{twin}", [op.result.type], [x, indices.result, *others])
-    op.result.replace_all_uses_with(replacement.result)
-    op.erase()
-    erase_if_unused([none, listed])
+    elements = [create_before(op, "constant.none", [], "!torch.none") if entry is None else entry for entry in entries]
+    indices = create_before(op, LIST, elements, "!torch.list<optional<vtensor>>")
+    replace(op, create_before(op, twin, [x, indices, *others], op.result.type))
 
 
 def _peel(index: Value, most: int | None = None) -> tuple[Value, int]:
@@ -110,12 +105,9 @@ def _with_masks(x: Value, indices: Entries) -> Entries:
         if column := columns[dim]:
             mask, shape = column[0], tensor_type(column[0]).shape
             run = slice(dim, dim + len(shape))
-            if columns[run] == [(mask, place) for place in range(len(shape))] and is_mask(tensor_type(mask).dtype):
-                if all(
-                    size in (room, DYNAMIC) or room == DYNAMIC
-                    for size, room in zip(shape, tensor_type(x).shape[run], strict=True)
-                ):
-                    entry, span = mask, len(shape)
+            in_order = columns[run] == [(mask, place) for place in range(len(shape))]
+            if in_order and is_mask(tensor_type(mask).dtype) and fits(shape, tensor_type(x).shape[run]):
+                entry, span = mask, len(shape)
         entries.append(entry)
         dim += span
     return entries
@@ -153,6 +145,6 @@ def _nonzero_column(index: Value) -> tuple[Value, int] | None:
         return None
     mask = _through(flags, ("aten.to.dtype", 0), ("aten.ne.Scalar", 0))
     rank = tensor_type(matrix).shape[-1]
-    while mask is not None and tensor_type(mask).rank != rank and producer(mask) is not None:
+    while mask is not None and tensor_type(mask).rank != rank:
         mask = _through(mask, ("aten.view", 0))
     return (mask, column) if mask is not None and tensor_type(mask).rank == rank else None

@@ -24,8 +24,7 @@ class LowerFmod(AtenPattern):
         return np.asarray(np.fmod(cast_array(lhs, call.dtype), cast_array(rhs, call.dtype)))
 
     def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
-        if call.dtype.is_integer and isinstance(rhs, np.ndarray):
-            rhs[cast_array(rhs, call.dtype) == 0] = 1
+        repair_divisor(call, rhs)
 
 
 class LowerRemainder(LowerFmod):
@@ -50,6 +49,12 @@ def promoted(b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> list[T
     if call.dtype.is_integer and not isinstance(rhs, Tensor) and not cast_array(rhs, call.dtype):
         raise Decline("the divisor is the integer 0")
     return expand_together(b, [cast(b, lhs, call.dtype), cast(b, rhs, call.dtype)])
+
+
+def repair_divisor(call: Call, rhs: Array | Scalar) -> None:
+    """PyTorch raises on an integer division by zero."""
+    if call.dtype.is_integer and isinstance(rhs, np.ndarray):
+        rhs[cast_array(rhs, call.dtype) == 0] = 1
 
 
 def opposes(b: Builder, rest: Tensor, divisor: Tensor) -> Tensor:

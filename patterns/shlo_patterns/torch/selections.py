@@ -13,6 +13,8 @@ from shlo_patterns.torch.dialect import LIST, TensorType, is_torch_tensor, opera
 from shlo_patterns.torch.index_put import LowerIndex, LowerIndexPut
 from shlo_patterns.torch.subscripts import is_mask
 
+READS = frozenset(f"aten.{name}" for name in LowerIndex.ops)
+_WRITES = frozenset(f"aten.{name}" for name in LowerIndexPut.ops)
 _ELEMENTWISE = frozenset(
     """
     _to_copy abs add alias bitwise_and bitwise_not bitwise_or bitwise_xor ceil clamp clamp_max clamp_min clone
@@ -27,17 +29,13 @@ def pad_selection(read: Operation) -> None:
     """Retypes the result of `read`, and all that shares its dynamic size, if nothing can observe the padding."""
     try:
         selected = _values_sized_like(read)
-        [capacity] = {_capacity(op) for op in map(producer, selected) if op is not None and _is_read(op)}
+        [capacity] = {_capacity(op) for op in map(producer, selected) if op is not None and torch_name(op) in READS}
     except (Decline, ValueError):
         return
     for value in selected:
         type_ = tensor_type(value)
         shape = tuple(capacity if size == DYNAMIC else size for size in type_.shape)
         value.set_type(TensorType(shape, type_.dtype).spelled(value.context))
-
-
-def _is_read(op: Operation) -> bool:
-    return torch_name(op).removeprefix("aten.") in LowerIndex.ops
 
 
 def _is_elementwise(op: Operation) -> bool:
@@ -63,13 +61,13 @@ def _values_sized_like(read: Operation) -> list[Value]:
             raise Decline("a size has another origin")
         if _is_elementwise(source):
             pending += [x for x in source.operands if is_torch_tensor(x) and DYNAMIC in tensor_type(x).shape]
-        elif not _is_read(source):
+        elif torch_name(source) not in READS:
             raise Decline("a value has another origin")
         for use in value.uses:
             user = use.owner.operation
             if _is_elementwise(user):
                 pending.append(user.result)
-            elif torch_name(user).removeprefix("aten.") not in LowerIndexPut.ops or use.operand_number != 2:
+            elif torch_name(user) not in _WRITES or use.operand_number != 2:
                 raise Decline("the padding would be seen")
             elif _capacity(user) != capacity or _count_axis(user) != _dynamic_axis(value):
                 raise Decline("the write is laid out otherwise")

@@ -9,7 +9,7 @@ from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation
 from shlo_patterns.torch.leftovers import refuse_torch_ops
 from shlo_patterns.torch.pattern import AtenPattern
-from shlo_patterns.torch.patterns import write_patterns
+from shlo_patterns.torch.patterns import WRITES
 from shlo_patterns.torch.preparing import prepare
 
 
@@ -21,7 +21,7 @@ class LowerIndexPut(Pass):
     """
 
     def patterns(self) -> Sequence[AtenPattern]:
-        return write_patterns()
+        return WRITES
 
     def _stages(self, host: Host) -> Sequence[Stage]:
         return [self._lower if host.root == TORCH_MLIR else lambda module, _: refuse_torch_ops(module, self.name)]

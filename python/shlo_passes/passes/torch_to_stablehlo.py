@@ -13,8 +13,8 @@ from shlo_patterns.core.walking import walk
 from shlo_patterns.torch.creation import LowerUnsignedLiteral
 from shlo_patterns.torch.leftovers import refuse_torch_ops, require_lowered, require_pure, require_understood
 from shlo_patterns.torch.pattern import AtenPattern
-from shlo_patterns.torch.patterns import all_patterns
-from shlo_patterns.torch.preparing import drop_assertions, prepare
+from shlo_patterns.torch.patterns import ALL
+from shlo_patterns.torch.preparing import simplify, prepare
 from shlo_patterns.torch.scalars import legalize_scalars, scalars_as_tensors_in_signature
 from shlo_patterns.torch.tidying import tidying_patterns
 
@@ -31,7 +31,7 @@ class TorchToStablehlo(Pass):
     """
 
     def patterns(self) -> Sequence[AtenPattern]:
-        return all_patterns()
+        return ALL
 
     def _stages(self, host: Host) -> Sequence[Stage]:
         if host.root != TORCH_MLIR:
@@ -52,7 +52,7 @@ class TorchToStablehlo(Pass):
         ]
 
     def _lower_ours(self, module: Operation, driver: Driver) -> None:
-        drop_assertions(module)
+        simplify(module)
         prepare(module, self.patterns())
         require_understood(module, driver.apply(module, self.patterns()))
         Driver(driver.pass_name).apply(module, [LowerUnsignedLiteral()])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from shlo_passes.cli.debugging import Debugger
 from shlo_passes.cli.flags import Parser, build_parser, parse_flags
 from shlo_passes.cli.status import Status, say, say_error, worst, write_stdout
+from shlo_passes.cli.verifying import verifier_for
 from shlo_passes.passes.parsing import Step
 from shlo_passes.pipeline import Pipeline
 from shlo_passes.toolchain.files import write_atomically
@@ -42,6 +43,7 @@ class _Command:
         self._output = Output(emit, arguments.mlir_print_debuginfo, arguments.target_version, arguments.entry)
         if arguments.split_input_file and emit not in TEXT_FORMATS:
             raise UsageError(f"--split-input-file needs a text format, not --emit={emit}")
+        self._verifier = verifier_for(arguments)
 
     def run(self) -> Status:
         source = read_source(self._arguments.input)
@@ -49,6 +51,8 @@ class _Command:
         statuses, outputs = zip(*map(self._run_part, parts), strict=True)
         status, data = worst(*statuses), f"{SPLIT_MARKER}\n".encode().join(outputs)
         self._debugger.report()
+        if self._verifier:
+            self._verifier.write_files()
         if self._arguments.output == "-":
             write_stdout(data)
         elif status == Status.DONE:
@@ -63,6 +67,8 @@ class _Command:
             status, output = self._rewrite(source, pipeline)
         except (InputError, PassError) as error:
             status, output, failure = Status.FAILED, b"", error
+            if self._verifier:
+                self._verifier.note_failure(error)
         self._debugger.count(pipeline.remarks)
         if self._arguments.verify_diagnostics:
             return worst(self._check_diagnostics(source, pipeline, failure), Status.DONE if failure else status), output
@@ -74,14 +80,24 @@ class _Command:
         arguments = self._arguments
         with self._debugger.timed("Parser"):
             module = read_module(source, allow_unregistered=arguments.allow_unregistered_dialect)
+        judge = self._verifier.watch(module, pipeline) if self._verifier else None
         try:
             module = pipeline.run(module)
         finally:
             if arguments.remarks and not arguments.verify_diagnostics:
                 for remark in pipeline.remarks:
                     say(remark)
+        status = Status.DONE
+        if judge:
+            with self._debugger.timed("Verifier"):
+                status = judge(module)
+        if status == Status.DIFFERS:  # A pipe must not carry on with a module that is known to be wrong.
+            return status, b""
+        if self._verifier and arguments.interpret:
+            ran, results = self._verifier.interpret(module)
+            return worst(status, ran), results
         with self._debugger.timed("Output"):
-            return Status.DONE, self._output.render(module)
+            return status, self._output.render(module)
 
     def _check_diagnostics(self, source: Source, pipeline: Pipeline, failure: Exception | None) -> Status:
         from shlo_passes.cli.expectations import mismatches

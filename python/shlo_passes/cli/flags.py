@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
+from shlo_passes.cli import verifying
 from shlo_passes.passes.parsing import Step, find_step, parse_pipeline, pass_names
 from shlo_passes.passes.registry import load_file
 from shlo_passes.toolchain.writing import FORMATS
@@ -57,6 +58,8 @@ def build_parser() -> Parser:
     add("--allow-unregistered-dialect", action="store_true", help="keep ops of unknown dialects")
     add("--split-input-file", action="store_true", help="treat each part between '// -----' lines as a module")
     add("--verify-diagnostics", action="store_true", help="check errors and remarks against expected-* comments")
+
+    verifying.add_flags(parser)
 
     add = parser.add_argument_group("debugging").add_argument
     add("--mlir-print-ir-before-all", action="store_true", help="print the module before each pass")

@@ -1,0 +1,162 @@
+"""Compares the two sides of a pair, trial by trial, within the time limit."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shlo_passes.verification import drawing
+from shlo_passes.verification.judging import EndlessLoop, Judge, WrongTypes, call_reference
+from shlo_passes.verification.pair import NumpyFunction, Pair
+from shlo_passes.verification.planning import FEWEST_TRIALS, Plan, TooLarge, plans_for
+from shlo_passes.verification.program import CannotCheck, Engine, Survey
+from shlo_passes.verification.settings import Settings
+from shlo_passes.verification.shrinking import shrink
+from shlo_passes.verification.sizes import candidate_shapes
+from shlo_passes.verification.verdict import Difference, Finding, worst_finding
+from shlo_passes.verification.workers import TimedOut, Worker
+from shlo_patterns.core.types import DYNAMIC, Array, Shape
+
+_SHAPES_TRIED = 3
+_SECONDS_TO_CONFIRM = 15.0
+_SECONDS_TO_SHRINK = 2.0
+_MOST_SHRINKS = 600
+
+
+def compare(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None = None) -> Finding:
+    """On the given inputs, or else on drawn ones."""
+    try:
+        with worker.limited_to(settings.timeout):
+            return _Comparison(pair, worker, settings, inputs).run()
+    except CannotCheck as reason:
+        return Finding("unchecked", str(reason), is_too_large=isinstance(reason, TooLarge | TimedOut))
+    except WrongTypes as reason:
+        return Finding("differs", str(reason), trials=1)
+
+
+class _Comparison:
+    def __init__(self, pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None) -> None:
+        self._pair, self._worker, self._settings, self._inputs = pair, worker, settings, inputs
+
+    def run(self) -> Finding:
+        shape_sets, findings = self._shape_sets(), []
+        for shapes in shape_sets:
+            findings.append(self._at_shapes(shapes, share=len(shape_sets)))
+            if findings[-1].outcome == "differs":
+                break
+        return replace(worst_finding(findings), trials=sum(finding.trials for finding in findings))
+
+    def _judge(self, engine: Engine, *, limits_loops: bool = True) -> Judge:
+        limits_loops = limits_loops and self._inputs is None
+        return Judge(self._pair, self._worker, engine, self._settings, limits_loops=limits_loops)
+
+    def _shape_sets(self) -> list[tuple[Shape, ...]]:
+        """Sizes for the dynamic dimensions that the original accepts."""
+        parameters = self._pair.parameters
+        if self._inputs is not None:
+            return [tuple(array.shape for array in self._inputs)]
+        if not any(DYNAMIC in parameter.shape for parameter in parameters):
+            return [tuple(parameter.shape for parameter in parameters)]
+        static_sizes = sorted({size for parameter in parameters for size in parameter.shape if size > 0})
+        accepted: dict[tuple[Shape, ...], None] = {}
+        refusal = None
+        for shapes in candidate_shapes(parameters, [*static_sizes, 2, 3, 64]):
+            try:
+                accepted[self._accepted(shapes)] = None
+            except TimedOut:
+                raise
+            except CannotCheck as reason:
+                refusal = reason
+            if len(accepted) == _SHAPES_TRIED:
+                break
+        if not accepted:
+            raise CannotCheck(f"no small sizes fit its dynamic dimensions: {refusal}")
+        return list(accepted)
+
+    def _accepted(self, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+        if isinstance(self._pair.before, NumpyFunction):
+            ones = [
+                np.ones(shape, type_.dtype.numpy) for shape, type_ in zip(shapes, self._pair.parameters, strict=True)
+            ]
+            return tuple(array.shape for array in self._valid(ones))
+        self._worker.survey(self._judge("interpreter").programs(shapes)[0])
+        return shapes
+
+    def _valid(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        before = self._pair.before
+        return call_reference(before.make_valid, inputs) if isinstance(before, NumpyFunction) else inputs
+
+    def _at_shapes(self, shapes: tuple[Shape, ...], share: int) -> Finding:
+        surveys = [self._worker.survey(program) for program in self._judge("interpreter").programs(shapes)]
+        runs_once = self._inputs is not None or not any(parameter.type.size for parameter in surveys[0].parameters)
+        plans, failures = plans_for(surveys, self._settings, runs_once=runs_once), []
+        for plan in plans:
+            if not self._settings.trials:
+                plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, 4 * FEWEST_TRIALS)))
+            try:
+                return self._follow(plan, surveys)
+            except TimedOut:
+                raise
+            except CannotCheck as reason:  # Each engine lacks some ops that the other has.
+                failures.append(reason)
+        raise failures[0]
+
+    def _follow(self, plan: Plan, surveys: Sequence[Survey], *, limits_loops: bool = True) -> Finding:
+        judge, done = self._judge(plan.engine, limits_loops=limits_loops), 0
+        for inputs in itertools.islice(self._trials(surveys, plan.engine), plan.trials):
+            if done >= FEWEST_TRIALS and not self._settings.trials and self._is_half_time():
+                break
+            with contextlib.suppress(EndlessLoop):
+                difference, done = judge.difference(inputs), done + 1
+                if difference:
+                    return replace(self._reported(difference, judge, plan, surveys), trials=done)
+        if not done:
+            return self._follow(plan, surveys, limits_loops=False)
+        if blind_spot := judge.blind_spot:
+            return Finding("unchecked", blind_spot, plan.engine, done)
+        return Finding("agrees", engine=plan.engine, trials=done)
+
+    def _is_half_time(self) -> bool:
+        return self._worker.seconds_left < self._settings.timeout / 2
+
+    def _trials(self, surveys: Sequence[Survey], engine: Engine) -> Iterator[Sequence[Array]]:
+        if self._inputs is not None:
+            yield self._inputs
+            return
+        drawer = drawing.Drawer(surveys[:2], self._diet())
+        for inputs in drawer.trials(self._settings.seed):
+            yield self._valid(drawing.without_subnormals(inputs, self._pair.parameters) if engine == "XLA" else inputs)
+
+    def _diet(self) -> drawing.Diet:
+        allowance = self._pair.allowance
+        if allowance.assumes_finite:
+            return drawing.FINITE
+        if allowance.reordered:
+            return drawing.REORDERED
+        return drawing.TOLERANT if self._settings.has_tolerance else drawing.EXACT
+
+    def _reported(self, difference: Difference, judge: Judge, plan: Plan, surveys: Sequence[Survey]) -> Finding:
+        def find(inputs: Sequence[Array]) -> Difference | None:
+            with contextlib.suppress(EndlessLoop):
+                return judge.difference(self._valid(inputs))
+            return None
+
+        engine = plan.engine
+        on_interpreter = sum(survey.seconds["interpreter"] for survey in surveys)
+        if engine == "XLA" and on_interpreter < min(_SECONDS_TO_CONFIRM, self._worker.seconds_left / 3):
+            self._confirm(difference)
+        if self._inputs is None:
+            attempts = min(int(_SECONDS_TO_SHRINK / plan.seconds_per_trial), _MOST_SHRINKS)
+            difference = shrink(difference, find, attempts)
+        return Finding("differs", engine=engine, difference=difference)
+
+    def _confirm(self, difference: Difference) -> None:
+        """XLA is less exact than the interpreter, which has the last word where it can run."""
+        try:
+            is_refuted = self._judge("interpreter").difference(difference.inputs) is None
+        except (CannotCheck, EndlessLoop):
+            return
+        if is_refuted:
+            raise TooLarge("it is too large for the interpreter, and XLA does not compute it exactly")

@@ -1,0 +1,37 @@
+"""The limits of the float types."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from shlo_patterns.core.types import DType
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    eps: float
+    least_subnormal: float
+    least_normal: float
+    largest: float
+
+    @property
+    def tiny(self) -> float:
+        """A small number whose last bit is still normal, in a type that has the range for it."""
+        return self.least_normal / self.eps * 8 if self.least_normal < 1e-30 else self.least_normal
+
+    @property
+    def underflow(self) -> float:
+        """The size below which the error of a product is that of underflow, also where subnormals are flushed."""
+        return self.tiny * 2**10 if self.least_normal < 1e-30 else self.least_normal
+
+
+@functools.cache
+def float_format(dtype: DType) -> FloatFormat:
+    """Of a complex type, the format of its parts."""
+    if dtype.name == "bf16":  # Common enough to spare a worker the import of ml_dtypes.
+        return FloatFormat(2.0**-7, 2.0**-133, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
+    real = dtype.real.numpy
+    info = np.finfo(real) if real.type.__module__ == "numpy" else importlib.import_module("ml_dtypes").finfo(real)
+    return FloatFormat(*map(float, (info.eps, info.smallest_subnormal, info.smallest_normal, info.max)))

@@ -1,0 +1,71 @@
+"""Checks each rewrite alone."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from shlo_passes.verification.comparison import compare
+from shlo_passes.verification.cutting import Cut, cut_out
+from shlo_passes.verification.pair import Pair
+from shlo_passes.verification.program import CannotCheck, Program
+from shlo_passes.verification.settings import Settings
+from shlo_passes.verification.smaller import smaller_instances
+from shlo_passes.verification.verdict import Check, Finding, Verdict, worst_finding
+from shlo_passes.verification.workers import run_jobs
+from shlo_patterns.core.driver import Rewrite
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.remarks import Remark
+
+
+@dataclass
+class _EqualRewrites:
+    pattern: Pattern[Any]
+    cuts: list[Cut] = field(default_factory=list)
+    """The first, and each other one that has weights of its own."""
+    remarks: list[Remark] = field(default_factory=list)
+
+
+class RewriteChecker:
+    """A `Pipeline.observer`. It only takes copies while the passes run; `verdict` runs them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._groups: dict[Hashable, _EqualRewrites] = {}
+        self._not_cut: list[Check] = []
+
+    def __call__(self, rewrite: Rewrite) -> None:
+        remark = rewrite.remark
+        try:
+            cut = cut_out(rewrite)
+        except (CannotCheck, Decline) as reason:
+            self._not_cut.append(Check(Finding("unchecked", str(reason)), [remark]))
+            return
+        group = self._groups.setdefault((remark.pass_name, remark.pattern, cut.key), _EqualRewrites(rewrite.pattern))
+        group.remarks.append(remark)
+        if cut.with_weights or not group.cuts:
+            group.cuts.append(cut)
+
+    def verdict(self, native_work: Sequence[str] = ()) -> Verdict:
+        groups = list(self._groups.values())
+        findings = self._compare([group.cuts[0].pair for group in groups])
+        checks = [
+            Check(self._second_look(group, finding), group.remarks)
+            for group, finding in zip(groups, findings, strict=True)
+        ]
+        return Verdict([*checks, *self._not_cut], native_work)
+
+    def _compare(self, pairs: Sequence[Pair]) -> list[Finding]:
+        return run_jobs(pairs, lambda pair, worker: compare(pair, worker, self._settings), self._settings)
+
+    def _second_look(self, group: _EqualRewrites, finding: Finding) -> Finding:
+        original = group.cuts[0].pair.before
+        if finding.is_too_large and isinstance(original, Program):
+            if cuts := smaller_instances(original, group.pattern, group.remarks[0].pass_name):
+                smaller = worst_finding(self._compare([cut.pair for cut in cuts]))
+                return finding if smaller.outcome == "unchecked" else replace(smaller, on_smaller_instance=True)
+        elif finding.outcome == "differs" and group.cuts[0].with_weights:
+            # The pattern may have read the weights, and be right for them alone.
+            exact = worst_finding(self._compare([cut.with_weights() for cut in group.cuts if cut.with_weights]))
+            return exact if exact.outcome == "agrees" else finding
+        return finding

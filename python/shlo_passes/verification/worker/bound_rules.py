@@ -1,0 +1,213 @@
+"""Running error analysis, op by op: how far a result may move when float arithmetic before it is reordered."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from shlo_passes.verification.floats import float_format
+from shlo_passes.verification.program import BOUND_FACTOR
+from shlo_passes.verification.worker.cost import terms_per_element
+from shlo_passes.verification.worker.editing import any_of
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F64, DType, dtype_named, element_type, shape_of
+from shlo_patterns.core.walking import ELEMENTWISE
+
+_C128 = dtype_named("complex<f64>")
+# Each is largest and least at the ends of an interval, or gives NaN at one of them.
+_WITHOUT_POLES_OR_WAVES = frozenset(
+    """
+    cbrt ceil convert exponential exponential_minus_one floor is_finite log log_plus_one logistic reduce_precision
+    round_nearest_afz round_nearest_even rsqrt sign sqrt tanh
+    """.split()  # noqa: SIM905
+)
+# For each op that only moves elements, the operands that hold them; the rest are indices.
+_MOVED_OPERANDS = {
+    **dict.fromkeys(("reshape", "broadcast_in_dim", "transpose", "slice", "reverse", "concatenate", "pad"), None),
+    "dynamic_slice": 1,
+    "gather": 1,
+    "dynamic_update_slice": 2,
+}
+
+
+class Bounded(NamedTuple):
+    """A tensor that is within `BOUND_FACTOR * rounding * size` of `value`, in any order of evaluation."""
+
+    value: Tensor
+    """Computed in f64, if it is a float."""
+    size: Tensor
+    """S: the same computation on absolute values. It is not finite where nothing can be said, which is all
+    that it tells of an integer or bool, and it is -0 for a sum of -0."""
+    rounding: Tensor
+    """n * eps, for the n roundings on the longest way to each element. Adding a zero is not one of them."""
+
+
+Term: TypeAlias = Bounded | Tensor
+"""A plain tensor is the same in any order."""
+
+
+def widened(dtype: DType) -> DType:
+    return _C128 if dtype.is_complex else F64 if dtype.is_float else dtype
+
+
+class Rules:
+    def __init__(self, b: Builder, inputs_are_finite: bool) -> None:
+        self._b, self._inputs_are_finite = b, inputs_are_finite
+
+    def lift(self, term: Term) -> Bounded:
+        if isinstance(term, Bounded):
+            return term
+        b, value = self._b, term.astype(widened(term.dtype))
+        zeros = b.full(term.shape, 0, F64)
+        if not term.dtype.real.is_float:
+            return Bounded(value, zeros, zeros)
+        size = abs(value)
+        is_zero = b.equal(size, 0)
+        signed = size if term.dtype.is_complex else b.select(is_zero, value, size)
+        return Bounded(value, signed, b.select(is_zero, zeros, float_format(term.dtype).eps))
+
+    def unknown(self, value: Tensor) -> Bounded:
+        return self.lift(value)._replace(size=self._b.full(value.shape, math.inf, F64))
+
+    def unless_in_doubt(self, result: Bounded, deciders: Sequence[Term]) -> Bounded:
+        """`result`, of which nothing is known if an index or predicate that chose it may differ."""
+        for decider in deciders:
+            if isinstance(decider, Bounded):
+                doubt = any_of(self._b, self._b.not_equal(decider.size, 0))
+                result = result._replace(size=self._b.select(doubt, math.inf, result.size))
+        return result
+
+    def apply(self, op: Operation, terms: Sequence[Term]) -> Bounded | None:
+        """The result of an op without regions, or None if there is no rule for it."""
+        name = op.name.removeprefix("stablehlo.")
+        if name in _MOVED_OPERANDS:
+            return self._move(op, terms, _MOVED_OPERANDS[name] or len(terms))
+        if name == "select":
+            return self._select(terms[0], self.lift(terms[1]), self.lift(terms[2]))
+        if name in ("dot_general", "convolution") and all(element_type(x).real.is_float for x in op.operands):
+            return self._contract(op, *map(self.lift, terms))
+        if op.name not in ELEMENTWISE:
+            return None
+        if not element_type(op.operands[0]).real.is_float:
+            exact = self.lift(self._b.reapply(op, [plain(term) for term in terms]))
+            doubts = [term.size for term in terms if isinstance(term, Bounded)]
+            return exact._replace(size=functools.reduce(Tensor.__add__, doubts, exact.size))
+        return self._arithmetic(op, name, [self.lift(term) for term in terms], terms)
+
+    def _arithmetic(self, op: Operation, name: str, xs: list[Bounded], terms: Sequence[Term]) -> Bounded:
+        b, dtype, x = self._b, element_type(op.result), xs[0]
+        if name == "compare":
+            margin = sum((_radius(xs[i]) for i in (0, 1) if isinstance(terms[i], Bounded)), b.full_like(x.size, 0))
+            certain = abs(x.value - xs[1].value) >= margin
+            zeros = b.full_like(x.size, 0)
+            return Bounded(b.reapply(op, [x.value, xs[1].value]), b.select(certain, zeros, math.inf), zeros)
+        if name in ("maximum", "minimum"):
+            return self._extreme(name, *xs)
+        if name == "clamp":
+            return self._extreme("minimum", self._extreme("maximum", xs[0], xs[1]), xs[2])
+        value = self._again(op, [operand.value for operand in xs])
+        if not dtype.real.is_float:
+            return self._perturbed(op, name, value, xs, terms)
+        eps = float_format(dtype).eps
+        if name in ("add", "subtract", "complex"):
+            y = xs[1]
+            size = x.size + (y.size if name == "add" else abs(y.size))
+            rounding = b.maximum(x.rounding, y.rounding) + b.minimum(b.minimum(x.rounding, y.rounding), eps)
+            return Bounded(value, self._below_overflow(size, dtype), rounding)
+        if name == "multiply":
+            return Bounded(value, self._in_range(x.size * xs[1].size, dtype), x.rounding + xs[1].rounding)
+        if name == "divide" and not isinstance(terms[1], Bounded):
+            return Bounded(value, self._in_range(x.size / xs[1].size, dtype), x.rounding + xs[1].rounding)
+        if name in ("negate", "abs", "real", "imag"):
+            return Bounded(value, abs(x.size), x.rounding + eps if name == "abs" else x.rounding)
+        if name == "convert":
+            size = b.select(b.equal(x.size, 0), x.size, self._in_range(x.size, dtype))
+            return Bounded(value, size, x.rounding + eps if dtype != element_type(op.operands[0]) else x.rounding)
+        return self._perturbed(op, name, value, xs, terms)
+
+    def _extreme(self, name: str, x: Bounded, y: Bounded) -> Bounded:
+        b, sizes = self._b, [x.size, y.size]
+        if self._inputs_are_finite and not x.value.dtype.is_complex:  # An infinity is then the max-plus zero.
+            identity = -math.inf if name == "maximum" else math.inf
+            sizes = [b.select(b.equal(operand.value, identity), 0, operand.size) for operand in (x, y)]
+        value = b.elementwise(name, x.value, y.value)
+        return Bounded(value, b.maximum(*sizes), b.maximum(x.rounding, y.rounding))
+
+    def _select(self, condition: Term, x: Bounded, y: Bounded) -> Bounded:
+        b = self._b
+        chosen = Bounded(*(b.select(plain(condition), lhs, rhs) for lhs, rhs in zip(x, y, strict=True)))
+        if not isinstance(condition, Bounded):
+            return chosen
+        certain, rounding = b.equal(condition.size, 0), b.maximum(x.rounding, y.rounding)
+        if x.value.dtype.real.is_float:  # Either may be taken: the bound must span both.
+            gap = abs(x.value - y.value)
+            either = b.maximum(x.size, y.size) + b.select(b.equal(gap, 0), gap, gap / rounding)
+        else:
+            either = b.full_like(x.size, math.inf)
+        return Bounded(
+            chosen.value, b.select(certain, chosen.size, either), b.select(certain, chosen.rounding, rounding)
+        )
+
+    def _perturbed(self, op: Operation, name: str, value: Tensor, xs: list[Bounded], terms: Sequence[Term]) -> Bounded:
+        """Any other function: how far it moves between the ends of its operands' intervals."""
+        b, dtype = self._b, element_type(op.result)
+        spread, ends = b.full(value.shape, 0, F64), []
+        for x, term in zip(xs, terms, strict=True):
+            if not isinstance(term, Bounded):
+                ends.append([x.value])
+                continue
+            radius = _radius(x)
+            step = radius.astype(x.value.dtype)
+            ends.append([x.value - step, x.value + step])
+            spread += radius * 0  # NaN, once the radius is not finite.
+            is_numerator = name == "divide" and x is xs[0]
+            if not is_numerator and (name not in _WITHOUT_POLES_OR_WAVES or x.value.dtype.is_complex):
+                reach = abs(x.value) if name in ("divide", "power") else b.minimum(abs(x.value), 1)
+                spread = b.select(radius * 4 > reach, math.inf, spread)
+        corners = [self._again(op, corner) for corner in itertools.product(*ends)]
+        if not dtype.real.is_float:
+            for corner in corners:
+                spread = b.select(b.equal(corner, value), spread, math.inf)
+            return Bounded(value, spread, b.full_like(spread, 0))
+        spread = functools.reduce(b.maximum, [abs(corner - value) for corner in corners], spread)
+        rounding = functools.reduce(b.maximum, [x.rounding for x in xs]) + 2 * float_format(dtype).eps
+        return Bounded(value, self._in_range(abs(value) + spread / (rounding * BOUND_FACTOR), dtype), rounding)
+
+    def _contract(self, op: Operation, x: Bounded, y: Bounded) -> Bounded:
+        b, dtype = self._b, element_type(op.result)
+        value = self._again(op, [operand.value.astype(widened(dtype)) for operand in (x, y)])
+        worst = [b.reduce(operand.rounding, "maximum", 0, range(operand.rounding.rank)) for operand in (x, y)]
+        rounding = worst[0] + worst[1] + terms_per_element(op) * float_format(dtype).eps
+        size = self._in_range(self._again(op, [x.size, y.size], F64), dtype)
+        return Bounded(value, size, rounding.broadcast(value.shape))
+
+    def _move(self, op: Operation, terms: Sequence[Term], moved: int) -> Bounded:
+        indices = [plain(term) for term in terms[moved:]]
+        channels = zip(*map(self.lift, terms[:moved]), strict=True)
+        result = Bounded(*(self._again(op, [*channel, *indices], channel[0].dtype) for channel in channels))
+        return self.unless_in_doubt(result, terms[moved:])
+
+    def _again(self, op: Operation, operands: Sequence[Tensor], dtype: DType | None = None) -> Tensor:
+        type_ = self._b.type(shape_of(op.result), dtype or widened(element_type(op.result)))
+        attributes = {name: op.attributes[name] for name in op.attributes if name != "algorithm"}
+        return self._b.tensor(self._b.create(op.name, operands, [type_], attributes).result)
+
+    def _below_overflow(self, size: Tensor, dtype: DType) -> Tensor:
+        """What has overflowed once stays unknown, even if S falls again."""
+        return self._b.select(size > float_format(dtype).largest / 2, math.inf, size)
+
+    def _in_range(self, size: Tensor, dtype: DType) -> Tensor:
+        """Also allows for underflow, whose error does not shrink with the value."""
+        floored = self._b.select(self._b.equal(size, 0), 0, self._b.maximum(size, float_format(dtype).underflow))
+        return self._below_overflow(floored, dtype)
+
+
+def plain(term: Term) -> Tensor:
+    return term.value if isinstance(term, Bounded) else term
+
+
+def _radius(x: Bounded) -> Tensor:
+    return x.size * x.rounding * BOUND_FACTOR

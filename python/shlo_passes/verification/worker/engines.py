@@ -1,0 +1,62 @@
+"""Runs a prepared function, on the reference interpreter or on XLA CPU."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from shlo_passes.toolchain.bindings import default_bindings
+from shlo_passes.verification.program import Program, TensorType, parameters_of
+from shlo_passes.verification.worker.editing import body_of
+from shlo_patterns.core.constants import dense_attribute
+from shlo_patterns.core.host import Attribute, Module, Operation
+from shlo_patterns.core.types import Array, dtype_named, element_type
+from shlo_patterns.core.walking import walk
+
+Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+
+
+def on_interpreter(module: Module, function: Operation, _: Program) -> Runner:
+    types = [argument.type for argument in body_of(function).arguments]
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        attributes = [dense_attribute(array, type_) for array, type_ in zip(inputs, types, strict=True)]
+        return [_array_of(result) for result in default_bindings().stablehlo.eval_module(module, attributes)]
+
+    return run
+
+
+def _array_of(attribute: Attribute) -> Array:
+    if 0 in attribute.type.shape:
+        return np.zeros(attribute.type.shape, dtype_named(str(attribute.type.element_type)).numpy)
+    return np.array(attribute)
+
+
+def on_xla(module: Module, function: Operation, program: Program) -> Runner:
+    jax, client = importlib.import_module("jax"), importlib.import_module("jaxlib.xla_client")
+    jax.config.update("jax_enable_x64", True)
+    cpu = jax.devices("cpu")[0]
+    # The simplifier takes x + 0 for x, and a fused product and sum round once.
+    disabled = ["algsimp", *["fusion"] * (not program.may_fuse and _multiplies_floats(function))]
+    options = client.CompileOptions()
+    options.env_option_overrides = [
+        ("xla_disable_hlo_passes", ",".join(disabled)),
+        ("xla_allow_excess_precision", False),
+        ("xla_cpu_enable_fast_min_max", False),
+    ]
+    executable = cpu.client.compile_and_load(str(module), client.DeviceList((cpu,)), options)
+    types: Sequence[TensorType] = parameters_of(function)
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        arrays = [
+            jax.device_put(array.view(type_.dtype.numpy), cpu) for array, type_ in zip(inputs, types, strict=True)
+        ]
+        return [np.asarray(result) for result in executable.execute(arrays)]
+
+    return run
+
+
+def _multiplies_floats(function: Operation) -> bool:
+    products = (element_type(op.result) for op in walk(function) if op.name == "stablehlo.multiply")
+    return any(dtype.real.is_float for dtype in products)

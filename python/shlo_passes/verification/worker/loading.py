@@ -1,0 +1,85 @@
+"""Takes a program from its text to something that runs."""
+
+import functools
+from collections.abc import Sequence
+
+from shlo_passes.toolchain.bindings import default_bindings
+from shlo_passes.toolchain.diagnostics import describe_mlir_error
+from shlo_passes.verification.program import CannotCheck, Program, Survey, TensorType
+from shlo_passes.verification.wire import carrier_of
+from shlo_passes.verification.worker import engines, hints
+from shlo_passes.verification.worker.bounding import return_bounds
+from shlo_passes.verification.worker.cost import elements, estimate_seconds
+from shlo_passes.verification.worker.editing import body_of, builder_before, set_results, terminator_of
+from shlo_passes.verification.worker.flattening import flatten
+from shlo_passes.verification.worker.loops import limit_loops
+from shlo_passes.verification.worker.open_results import close_open_results
+from shlo_passes.verification.worker.repairs import repair
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import Array
+from shlo_patterns.core.walking import walk
+
+_BYTES_BETWEEN_RELOADS = 1 << 27
+
+
+class LoadedProgram:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.survey = self._load()
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        # A context keeps every attribute that it has seen, and the interpreter's tensors are attributes.
+        if self._bytes_kept > _BYTES_BETWEEN_RELOADS and self._program.engine == "interpreter":
+            del self._runner
+            self._load()
+        results = self._runner(inputs)
+        self._bytes_kept += sum(array.nbytes for array in (*inputs, *results))
+        return results
+
+    @functools.cached_property
+    def _runner(self) -> engines.Runner:
+        engine = engines.on_xla if self._program.engine == "XLA" else engines.on_interpreter
+        return engine(self._module, self._function, self._program)
+
+    def _load(self) -> Survey:
+        ir, self._bytes_kept = default_bindings().host.ir, 0
+        with default_bindings().context(allow_unregistered=True), ir.Location.unknown():
+            try:
+                self._module = ir.Module.parse(self._program.text)
+                self._function = flatten(self._module, self._program.entry, self._program.shapes)
+                survey = self._prepare()
+                self._module.operation.verify()
+            except ir.MLIRError as error:
+                raise CannotCheck(describe_mlir_error(error).rpartition("error: ")[2]) from None
+        return survey
+
+    def _prepare(self) -> Survey:
+        function, program = self._function, self._program
+        parameters, numbers = hints.parameters(function), hints.numbers(function)
+        openings = close_open_results(function, program.open_value)
+        bounded = return_bounds(function, program.bounds, program.inputs_are_finite) if program.bounds else ()
+        seconds = estimate_seconds(function)
+        flags = [limit_loops(function).value] if program.limits_loops else []
+        repair(function, program)
+        end = terminator_of(body_of(function))
+        b, results = builder_before(end), [*end.operands, *flags]
+        types = tuple(map(TensorType.of, results))
+        set_results(function, [part for result in results for part in _carriers(b, b.tensor(result))])
+        return Survey(
+            parameters,
+            types,
+            numbers,
+            seconds,
+            largest_tensor=max((elements(result) for op in walk(function) for result in op.results), default=0),
+            has_open_results=openings.arithmetic or openings.promises,
+            has_promises=openings.promises,
+            bounded_results=bounded,
+        )
+
+
+def _carriers(b: Builder, result: Tensor) -> list[Tensor]:
+    if result.dtype.is_complex:
+        return [b.elementwise(part, result, dtype=result.dtype.real) for part in ("real", "imag")]
+    carrier = carrier_of(result.dtype)
+    return [result.bitcast(carrier) if carrier.bits == result.dtype.bits else result.astype(carrier)]

@@ -1,0 +1,63 @@
+"""Steers around the places where the interpreter or XLA departs from the spec."""
+
+from shlo_passes.verification.program import Program
+from shlo_passes.verification.worker.editing import builder_before, replace_op
+from shlo_passes.verification.worker.indexing import Starts, starts_of
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.types import element_type
+from shlo_patterns.core.walking import walk
+
+
+def repair(function: Operation, program: Program) -> None:
+    for op in walk(function):
+        for starts in starts_of(op):
+            # The interpreter reads an unsigned index as signed, and XLA adds a window to one in its own type.
+            if element_type(starts.value).is_unsigned or op.name == "stablehlo.scatter":
+                op.operands[starts.operand_number] = starts.widened(builder_before(op)).value
+    for op in reversed(walk(function)):
+        if op.name == "stablehlo.scatter":
+            _repair_scatter(op, program)
+
+
+def _repair_scatter(op: Operation, program: Program) -> None:
+    [starts] = starts_of(op)
+    can_overhang = any(window > 1 for window in starts.window)
+    if program.engine == "interpreter":
+        _copy_inputs(op)
+        if can_overhang and program.drops_partial_windows:
+            _drop_partial_windows(op, starts)
+    elif can_overhang and not program.drops_partial_windows:
+        _keep_partial_windows(op, starts)
+
+
+def _copy_inputs(scatter: Operation) -> None:
+    """StableHLO 1.17 scatters in place, whoever else reads the input."""
+    b = builder_before(scatter)
+    for number in range(len(scatter.results)):
+        tensor = b.tensor(scatter.operands[number])
+        scatter.operands[number] = b.op("reshape", [tensor], tensor.shape, tensor.dtype).value
+
+
+def _drop_partial_windows(scatter: Operation, starts: Starts) -> None:
+    b = builder_before(scatter)
+    indices = b.tensor(starts.value)
+    fits = (indices >= 0) & (indices <= starts.per_coordinate(b, starts.last))
+    scatter.operands[starts.operand_number] = b.select(fits, indices, starts.per_coordinate(b, starts.sizes)).value
+
+
+def _keep_partial_windows(scatter: Operation, starts: Starts) -> None:
+    """XLA drops a window that is partly out of range, so the inputs get a margin that holds its overhang."""
+    b, margins = builder_before(scatter), tuple(max(window - 1, 0) for window in starts.window)
+    operands, count = [b.tensor(operand) for operand in scatter.operands], len(scatter.results)
+    operands[count] += starts.per_coordinate(b, margins)
+    for dim, margin in zip(starts.dims, margins, strict=True):
+        operands[:count] = [b.pad(operand, 0, dim, margin, margin) for operand in operands[:count]]
+    padded = b.clone(scatter, {})
+    for number, operand in enumerate(operands):
+        padded.operands[number] = operand.value
+    for result, operand in zip(padded.results, operands, strict=False):
+        result.set_type(operand.value.type)
+    results = b.results(padded)
+    for dim, size, margin in zip(starts.dims, starts.sizes, margins, strict=True):
+        results = [result.slice(dim, margin, margin + size) for result in results]
+    replace_op(scatter, results)

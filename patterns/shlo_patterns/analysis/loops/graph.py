@@ -1,0 +1,195 @@
+"""`Node` and `Graph`: a read-only view of the data flow of one step, with equal values shared."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.remarks import position_of
+from shlo_patterns.core.tensor import Scalar
+from shlo_patterns.core.types import BOOL, I32, DType, Shape
+from shlo_patterns.core.walking import ELEMENTWISE
+
+_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """One tensor of a step. Its kind is the name of a StableHLO op, or one of these:
+
+    - `outside`: `value`, which is defined before the loop.
+    - `initial`: what carry number `params[0]` holds when the loop begins.
+    - `unknown`: a value that cannot be analysed, such as a token or the result of an effect.
+    - `variable`: what a carry or a state holds when the step begins.
+    - `number`: the scalar `params[0]`.
+    - `counter`: the integer `params[0] + params[1] * step`.
+    - `read`, `write`: `dynamic_slice` and `dynamic_update_slice`, at starts that need no clamping.
+    - `chlo`: an elementwise op of CHLO.
+
+    The operands of an elementwise node all have its shape.
+    """
+
+    kind: str
+    operands: tuple[Node, ...]
+    shape: Shape
+    dtype: DType
+    params: tuple[Any, ...]
+    value: Value | None
+    """The result in the module that this node stands for, if it stands for one."""
+    serial: int
+    """Greater than that of every operand."""
+    variables: frozenset[Node]
+    """The variables among its operands, however indirect. See `depends_on`."""
+    varies: bool
+    """Whether it can differ from step to step."""
+
+    @property
+    def op(self) -> Operation:
+        assert self.value is not None
+        return self.value.owner.operation
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.kind in _ELEMENTWISE
+
+    def depends_on(self, variables: frozenset[Node]) -> bool:
+        return self in variables or not self.variables.isdisjoint(variables)
+
+    def __str__(self) -> str:
+        """The op and its place, for a remark."""
+        return self.kind if self.value is None or self.kind == "outside" else named(self.op)
+
+
+def named(op: Operation) -> str:
+    position = position_of(op.location)
+    return f"{op.name} at {position.line}:{position.column}" if position.line else str(op.name)
+
+
+def in_order(roots: Iterable[Node], wanted: Callable[[Node], bool] = lambda node: True) -> list[Node]:
+    """The wanted nodes that the roots reach through wanted nodes, each after its operands."""
+    found: set[Node] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if node not in found and wanted(node):
+            found.add(node)
+            pending += node.operands
+    return sorted(found, key=lambda node: node.serial)
+
+
+def static_starts(starts: Sequence[Node]) -> list[int] | None:
+    return [start.params[0] for start in starts] if all(start.kind == "number" for start in starts) else None
+
+
+class Graph:
+    """Makes nodes. Asking twice for the same one gives the same object, and what changes nothing is left out."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[object, Node] = {}
+        self._serials = itertools.count()
+
+    def make(
+        self,
+        kind: str,
+        operands: Sequence[Node],
+        shape: Sequence[int],
+        dtype: DType,
+        params: Sequence[Any] = (),
+        value: Value | None = None,
+    ) -> Node:
+        shape = tuple(shape)
+        if kind == "broadcast_in_dim" and operands[0].size == math.prod(shape) and list(params) == sorted(params):
+            kind, params = "reshape", ()
+        if kind == "reshape" and operands[0].kind == "reshape":
+            operands = operands[0].operands
+        if kind in ("reshape", "convert", "read") and (operands[0].shape, operands[0].dtype) == (shape, dtype):
+            return operands[0]
+        if kind == "write" and operands[1].shape == shape:
+            return operands[1]
+        if kind == "concatenate" and len(operands) == 1:
+            return operands[0]
+        key = (kind, *operands, shape, dtype.name, *params)
+        if key not in self._nodes:
+            variables = frozenset[Node]().union(*([x] if x.kind == "variable" else x.variables for x in operands))
+            varies = kind in ("variable", "counter") or any(operand.varies for operand in operands)
+            serial = next(self._serials)
+            self._nodes[key] = Node(
+                kind, tuple(operands), shape, dtype, tuple(params), value, serial, variables, varies
+            )
+        return self._nodes[key]
+
+    def with_operands(self, node: Node, operands: Sequence[Node]) -> Node:
+        if tuple(operands) == node.operands:
+            return node
+        return self.make(node.kind, operands, node.shape, node.dtype, node.params, node.value)
+
+    def rebuild(self, roots: Sequence[Node], replace: Callable[[Node, Node], Node]) -> list[Node]:
+        """The roots, with each node turned into `replace(the node, the node on its new operands)`."""
+        new: dict[Node, Node] = {}
+        for node in in_order(roots):
+            new[node] = replace(node, self.with_operands(node, [new[operand] for operand in node.operands]))
+        return [new[root] for root in roots]
+
+    def variable(self, like: Node) -> Node:
+        return self.make("variable", [], like.shape, like.dtype, [next(self._serials)])
+
+    def number(self, number: Scalar, dtype: DType = I32) -> Node:
+        return self.make("number", [], (), dtype, [number])
+
+    def counter(self, start: int, stride: int, dtype: DType = I32) -> Node:
+        return self.make("counter", [], (), dtype, [start, stride]) if stride else self.number(start, dtype)
+
+    def reshape(self, node: Node, shape: Sequence[int]) -> Node:
+        return self.make("reshape", [node], shape, node.dtype)
+
+    def spread(self, node: Node, shape: Sequence[int]) -> Node:
+        """A scalar, repeated. A node that has the shape already stays."""
+        return node if node.shape == tuple(shape) else self.make("broadcast_in_dim", [node], shape, node.dtype)
+
+    def apply(self, kind: str, *operands: Node) -> Node:
+        """An elementwise op whose result is like its last operand."""
+        last = operands[-1]
+        return self.make(kind, [self.spread(operand, last.shape) for operand in operands], last.shape, last.dtype)
+
+    def compare(self, direction: str, lhs: Node, rhs: Node) -> Node:
+        return self.make("compare", [lhs, rhs], lhs.shape, BOOL, [direction])
+
+    def concatenate(self, parts: Sequence[Node], dim: int) -> Node:
+        shape = list(parts[0].shape)
+        shape[dim] = sum(part.shape[dim] for part in parts)
+        return self.make("concatenate", parts, shape, parts[0].dtype, [dim])
+
+    def read(self, array: Node, starts: Sequence[Node], shape: Sequence[int], value: Value | None = None) -> Node:
+        """A window of an array, taken straight from the part of the array that holds it."""
+        at = static_starts(starts)
+        for part, corner in _parts_of(array) if at is not None and 0 not in shape else ():
+            offsets = [start - low for start, low in zip(at or (), corner, strict=True)]
+            spans = list(zip(offsets, shape, part.shape, strict=True))
+            if all(0 <= offset <= room - size for offset, size, room in spans):
+                return self.read(part, [*map(self.number, offsets)], shape, value)
+            if all(-size < offset < room for offset, size, room in spans):
+                break
+        return self.make("read", [array, *starts], shape, array.dtype, value=value)
+
+    def write(self, array: Node, update: Node, starts: Sequence[Node], value: Value | None = None) -> Node:
+        return self.make("write", [array, update, *starts], array.shape, array.dtype, value=value)
+
+
+def _parts_of(array: Node) -> list[tuple[Node, list[int]]]:
+    """The nodes that an array is pieced together from, each with its first position, the topmost first."""
+    origin = [0] * len(array.shape)
+    if array.kind == "write" and (at := static_starts(array.operands[2:])) is not None:
+        return [(array.operands[1], at), (array.operands[0], origin)]
+    if array.kind == "concatenate":
+        [dim] = array.params
+        lows = itertools.accumulate((part.shape[dim] for part in array.operands), initial=0)
+        return [(x, [*origin[:dim], low, *origin[dim + 1 :]]) for x, low in zip(array.operands, lows, strict=False)]
+    return []

@@ -1,0 +1,146 @@
+"""`Loop`: a `while` as a number of steps, groups of states, and the way to each of its results."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.analysis.loops.buffers import Buffer, State
+from shlo_patterns.analysis.loops.components import Component, components_of
+from shlo_patterns.analysis.loops.counting import Carry, counters, trip_count
+from shlo_patterns.analysis.loops.graph import Graph, Node, in_order
+from shlo_patterns.analysis.loops.progressions import Progression, Progressions
+from shlo_patterns.analysis.loops.reading import Reader
+from shlo_patterns.analysis.loops.stores import Store, stores_of
+from shlo_patterns.analysis.loops.updates import Narrower, history
+from shlo_patterns.analysis.loops.windows import Simplifier
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
+
+_MAX_SKIPPED = 8
+
+
+@dataclass(frozen=True)
+class Result:
+    """A node as the last step has it, with some stores done on top."""
+
+    node: Node
+    stores: Sequence[Store] = ()
+
+
+@dataclass(frozen=True)
+class Loop:
+    skipped: int
+    """Steps at the start that do not follow the rule of the others, and must run first."""
+    steps: int
+    """The steps after those."""
+    initials: Sequence[Node]
+    """For each carry, the node for its value after the skipped steps."""
+    sources: Mapping[Node, Node]
+    """For each of those, the loop's operand, if no step is skipped."""
+    components: Sequence[Component]
+    results: Sequence[Result]
+    exact: bool
+    """False if the sign of a zero may be lost."""
+
+
+class CountedLoop:
+    """A `while` whose trip count is known. Nothing else is asked of its body."""
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+        self._graph = graph = Graph()
+        self._reader = reader = Reader(graph)
+        initials = [reader.outside(value) for value in op.operands]
+        befores = [x if x.kind == "unknown" else graph.variable(x) for x in initials]
+        condition, body = (region.blocks[0] for region in op.regions)
+        afters = reader.block(body, befores)
+        unchanged = {x: initial for x, after, initial in zip(befores, afters, initials, strict=True) if after is x}
+        roots = [*reader.block(condition, befores), *befores, *afters]
+        test, *nodes = graph.rebuild(roots, lambda old, new: unchanged.get(old, new))
+        self._carries = [Carry(*carry) for carry in zip(nodes, nodes[len(initials) :], initials, strict=False)]
+        self._changing = [carry for carry in self._carries if carry.before.kind == "variable"]
+        self.steps = trip_count(reader, test, self._changing)
+        self.has_obstacle = bool(reader.obstacles)
+        """Whether the loop holds what cannot be analysed, such as an effect."""
+
+    @property
+    def relies_on(self) -> tuple[Operation, ...]:
+        """The ops before the loop from which facts were taken."""
+        return tuple(op for op in self._reader.consulted if op.name != "stablehlo.constant")
+
+    def analyse(self) -> Loop:
+        """Takes apart a loop of two steps or more."""
+        if self._reader.obstacles:
+            raise Decline(self._reader.obstacles[0])
+        known = counters(self._reader, self._changing, self.steps)
+        afters = self._simplified(known, self.steps)
+        try:
+            return self._streamed(afters, known, 0)
+        except Decline:
+            skipped = _steps_with_negative_indices(afters)
+            if not 0 < skipped <= min(_MAX_SKIPPED, self.steps - 2):
+                raise
+        known = {before: counter + counter.stride * skipped for before, counter in known.items()}
+        return self._streamed(self._simplified(known, self.steps - skipped), known, skipped)
+
+    def _simplified(self, known: dict[Node, Progression], steps: int) -> list[Node]:
+        simplify = Simplifier(self._reader, Progressions(self._reader, steps, known))
+        return self._graph.rebuild([carry.after for carry in self._carries], simplify)
+
+    def _streamed(self, afters: Sequence[Node], known: dict[Node, Progression], skipped: int) -> Loop:
+        graph, steps, narrow = self._graph, self.steps - skipped, Narrower(self._graph)
+        befores = [carry.before for carry in self._carries]
+        initials = [graph.make("initial", [], x.shape, x.dtype, [index]) for index, x in enumerate(befores)]
+        afters = graph.rebuild(afters, narrow)
+        used_whole = _used_whole(afters, befores)
+        buffers = {}
+        for before, after, initial in zip(befores, afters, initials, strict=True):
+            array, writes = history(after)
+            moving = next((write for write in writes if any(start.varies for start in write.operands[2:])), None)
+            if array is before and writes and before not in used_whole:
+                buffers[before] = Buffer(graph, initial, writes, steps)
+            elif array is before and moving:
+                raise Decline(f"{used_whole[before]} uses the whole of an array that {moving} fills step by step")
+
+        def resolved(_: Node, node: Node) -> Node:
+            buffer = buffers.get(history(node.operands[0])[0]) if node.kind == "read" else None
+            return buffer.resolve(node) if buffer else node
+
+        states, results = [], []
+        for before, after, initial in zip(befores, graph.rebuild(afters, resolved), initials, strict=True):
+            if before in buffers:
+                writes = history(after)[1]
+                states += buffers[before].states(writes)
+                results.append(Result(initial, stores_of(graph, writes, steps)))
+            else:
+                results.append(Result(after))
+                if before.kind == "variable" and before not in known:
+                    states.append(_carried(before, after, initial))
+        sources = {} if skipped else {x: carry.initial for x, carry in zip(initials, self._carries, strict=True)}
+        components = components_of(graph, states)
+        return Loop(skipped, steps, initials, sources, components, results, not narrow.drops_added_zeros)
+
+
+def _carried(before: Node, after: Node, initial: Node) -> State:
+    return State(before, after, 1, lambda _: initial)
+
+
+def _used_whole(afters: Sequence[Node], befores: Sequence[Node]) -> dict[Node, str]:
+    """The carries that are used other than through windows, each with its first such user."""
+    users: dict[Node, str] = {}
+    arrays: dict[Node, Node] = {}
+    for node in in_order(afters):
+        arrays[node] = arrays[node.operands[0]] if node.kind == "write" else node
+        for operand in node.operands[node.kind in ("read", "write") :]:
+            if arrays[operand].kind == "variable" and arrays[operand] not in users:
+                users[arrays[operand]] = str(node)
+    for before, after in zip(befores, afters, strict=True):
+        if arrays[after] is not before:
+            users.setdefault(arrays[after], "another carry")
+    return users
+
+
+def _steps_with_negative_indices(afters: Sequence[Node]) -> int:
+    """For how many steps at the start an index counts from the end of its array, as x[i - 1] does for i = 0."""
+    tests = [node.operands for node in in_order(afters) if node.kind == "compare" and node.params == ("LT",)]
+    rising = [x.params for x, bound in tests if x.kind == "counter" and bound.kind == "number" and not bound.params[0]]
+    return max((-(start // stride) for start, stride in rising if stride > 0), default=0)

@@ -1,0 +1,247 @@
+"""Evaluates integer and bool elements as arithmetic progressions in the step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.reading import Reader
+from shlo_patterns.core.constants import constant_array
+from shlo_patterns.core.types import DType
+
+_MAX_DEPTH = 100
+_MAX_REDUCED = 8
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Progression:
+    """The integers `start + stride * step`. A bool is 0 or 1."""
+
+    start: int
+    stride: int = 0
+
+    def __add__(self, other: Progression | int) -> Progression:
+        other = other if isinstance(other, Progression) else Progression(other)
+        return Progression(self.start + other.start, self.stride + other.stride)
+
+    def __sub__(self, other: Progression | int) -> Progression:
+        return self + other * -1
+
+    def __mul__(self, factor: int) -> Progression:
+        return Progression(self.start * factor, self.stride * factor)
+
+    def bounds(self, steps: int) -> tuple[int, int]:
+        last = self.start + self.stride * (steps - 1)
+        return min(self.start, last), max(self.start, last)
+
+    def within(self, low: int, high: int, steps: int) -> bool:
+        least, greatest = self.bounds(steps)
+        return low <= least and greatest <= high
+
+
+Position = tuple[Progression, ...]
+
+
+def progression_of(node: Node) -> Progression | None:
+    """The progression that a `number` or a `counter` stands for."""
+    return Progression(*node.params) if node.kind in ("number", "counter") else None
+
+
+class _Unknown(Exception):
+    """An element is no progression, or cannot be shown to be one."""
+
+
+class Progressions:
+    """Answers hold at every step below `steps`, provided that the variables follow `assumed`."""
+
+    def __init__(self, reader: Reader, steps: int, assumed: Mapping[Node, Progression]) -> None:
+        self._reader, self._steps, self._assumed = reader, steps, assumed
+        self._known: dict[tuple[Node, Position], Progression | None] = {}
+        self._depth = 0
+
+    def of(self, node: Node) -> Progression | None:
+        """The value of a node of one element. Ask for operands first where chains are long."""
+        try:
+            return self._at(node, (Progression(0),) * len(node.shape)) if node.size == 1 else None
+        except _Unknown:
+            return None
+
+    def _at(self, node: Node, position: Position) -> Progression:
+        key = node, position
+        if key not in self._known:
+            self._known[key] = None
+            if (node.dtype.is_integer or node.dtype.is_bool) and self._depth < _MAX_DEPTH:
+                self._depth += 1
+                try:
+                    self._known[key] = self._wrapped(self._evaluate(node, position), node.dtype)
+                finally:
+                    self._depth -= 1
+        return _required(self._known[key])
+
+    def _wrapped(self, value: Progression, dtype: DType) -> Progression:
+        """A progression in a type that wraps: it stays one if every step wraps equally often."""
+        low, high = dtype.limits
+        value = Progression((value.start - low) % (high - low + 1) + low, value.stride)
+        return _required(value if value.within(low, high, self._steps) else None)
+
+    def _evaluate(self, node: Node, position: Position) -> Progression:
+        match node.kind:
+            case "number" | "counter":
+                return Progression(*node.params)
+            case "variable":
+                return _required(self._assumed.get(node))
+            case "iota":
+                return position[node.params[0]]
+            case "outside":
+                return self._at(_required(self._reader.definition(node)), position)
+            case "constant":
+                return self._constant(node, position)
+            case "select":
+                condition, on_true, on_false = node.operands
+                return self._at(on_true if self._fixed(condition, position) else on_false, position)
+            case "reduce":
+                return self._reduced(node)
+        if node.is_elementwise:
+            return self._arithmetic(node, [self._at(operand, position) for operand in node.operands])
+        return self._at(*self._source(node, position))
+
+    def _fixed(self, node: Node, position: Position) -> int:
+        value = self._at(node, position)
+        return _required(None if value.stride else value).start
+
+    def _constant(self, node: Node, position: Position) -> Progression:
+        array = constant_array(node.value)
+        if array is None or not array.size:
+            raise _Unknown
+        moves = any(index.stride and stride for index, stride in zip(position, array.strides, strict=True))
+        steps = np.arange(self._steps if moves else 1)
+        values = np.atleast_1d(array[tuple(index.start + index.stride * steps for index in position)])
+        value = Progression(int(values[0]), int(values[1]) - int(values[0]) if len(values) > 1 else 0)
+        # A difference that wraps shows in the last value.
+        regular = (np.diff(values, 2) == 0).all() and int(values[-1]) == value.start + value.stride * (len(values) - 1)
+        return _required(value if regular and not (node.dtype.is_bool and value.stride) else None)
+
+    def _reduced(self, node: Node) -> Progression:
+        """`all` or `any` of a short vector, as JAX checks that an index is in range."""
+        operand = node.operands[0]
+        if node.size > 1 or len(operand.shape) != 1 or operand.size > _MAX_REDUCED or not node.dtype.is_bool:
+            raise _Unknown
+        values = [self._fixed(operand, (Progression(i),)) for i in range(operand.size)]
+        kind = reduction_kind(node)
+        if kind not in ("and", "or"):
+            raise _Unknown
+        return Progression((min if kind == "and" else max)([*values, self._fixed(node.operands[1], ())]))
+
+    def _arithmetic(self, node: Node, operands: Sequence[Progression]) -> Progression:
+        x, y = operands[0], operands[-1]
+        kind = {"add": "or", "multiply": "and"}.get(node.kind, node.kind) if node.dtype.is_bool else node.kind
+        match kind:
+            case "convert":
+                return self._compared("NE", x) if node.dtype.is_bool else x
+            case "negate":
+                return x * -1
+            case "not":
+                return x * -1 - 1 if node.dtype.is_integer else Progression(1) - x
+            case "add":
+                return x + y
+            case "subtract":
+                return x - y
+            case "multiply" if not (x.stride and y.stride):
+                return y * x.start if y.stride else x * y.start
+            case "shift_left" if not y.stride and 0 <= y.start < node.dtype.bits:
+                return x * (1 << y.start)
+            case "divide" | "remainder" if not y.stride and y.start > 0 and x.bounds(self._steps)[0] >= 0:
+                return self._divided(x, y.start)[kind == "remainder"]
+            case "and" | "or" | "xor" if not (x.stride or y.stride):
+                return Progression(getattr(int, f"__{kind}__")(x.start, y.start))
+            case "sign":
+                return self._compared("GT", x) - self._compared("LT", x)
+            case "compare":
+                return self._compared(node.params[0], x - y)
+            case "maximum":
+                return self._ordered(x, y)[1]
+            case "minimum":
+                return self._ordered(x, y)[0]
+            case "clamp":
+                return self._ordered(self._ordered(x, operands[1])[1], y)[0]
+        raise _Unknown
+
+    def _ordered(self, x: Progression, y: Progression) -> tuple[Progression, Progression]:
+        low, high = (x - y).bounds(self._steps)
+        if low < 0 < high:
+            raise _Unknown
+        return (x, y) if high <= 0 else (y, x)
+
+    def _compared(self, direction: str, difference: Progression) -> Progression:
+        low, high = difference.bounds(self._steps)
+        signs = {"<": low < 0, "=": low <= 0 <= high, ">": high > 0}
+        accepted = {"LT": "<", "LE": "<=", "EQ": "=", "NE": "<>", "GE": ">=", "GT": ">"}[direction]
+        outcomes = {sign in accepted for sign, occurs in signs.items() if occurs}
+        return _required(Progression(int(outcomes.pop())) if len(outcomes) == 1 else None)
+
+    def _divided(self, value: Progression, divisor: int) -> tuple[Progression, Progression]:
+        """The floored quotient and the remainder."""
+        for stride in (value.stride // divisor, -(-value.stride // divisor)):
+            quotient = Progression(value.start // divisor, stride)
+            if (value - quotient * divisor).within(0, divisor - 1, self._steps):
+                return quotient, value - quotient * divisor
+        raise _Unknown
+
+    def _source(self, node: Node, position: Position) -> tuple[Node, Position]:
+        """Where an op that only moves data takes an element from."""
+        operand = _required(node.operands[0] if node.operands else None)
+        match node.kind:
+            case "broadcast_in_dim":
+                return operand, tuple(position[d] * (n > 1) for d, n in zip(node.params, operand.shape, strict=True))
+            case "transpose":
+                return operand, tuple(position[node.params.index(dim)] for dim in range(len(position)))
+            case "reverse":
+                return operand, tuple(
+                    index * -1 + (node.shape[dim] - 1) if dim in node.params else index
+                    for dim, index in enumerate(position)
+                )
+            case "slice":
+                lows, _, strides = node.params
+                return operand, tuple(i * step + low for i, low, step in zip(position, lows, strides, strict=True))
+            case "dynamic_slice" | "read":
+                starts = [self._at(start, ()) for start in node.operands[1:]]
+                room = [size - taken for size, taken in zip(operand.shape, node.shape, strict=True)]
+                if all(start.within(0, most, self._steps) for start, most in zip(starts, room, strict=True)):
+                    return operand, tuple(index + start for index, start in zip(position, starts, strict=True))
+            case "reshape":
+                flat = sum((i * math.prod(node.shape[dim + 1 :]) for dim, i in enumerate(position)), Progression(0))
+                indices = []
+                for size in reversed(operand.shape):
+                    flat, index = self._divided(flat, size)
+                    indices.append(index)
+                return operand, tuple(reversed(indices))
+            case "concatenate":
+                [dim] = node.params
+                index = position[dim]
+                for part in node.operands:
+                    if index.within(0, part.shape[dim] - 1, self._steps):
+                        return part, (*position[:dim], index, *position[dim + 1 :])
+                    index -= part.shape[dim]
+        raise _Unknown
+
+
+def reduction_kind(node: Node) -> str | None:
+    """The one op that a `reduce` of one operand applies, if its body is no more than that."""
+    block = node.op.regions[0].blocks[0]
+    ops = list(block)
+    if len(node.operands) != 2 or len(ops) != 2 or list(ops[1].operands) != list(ops[0].results):
+        return None
+    plain = set(ops[0].operands) == set(block.arguments) and node.dtype == node.operands[0].dtype
+    return str(ops[0].operation.name).removeprefix("stablehlo.") if plain else None
+
+
+def _required(value: _T | None) -> _T:
+    if value is None:
+        raise _Unknown
+    return value

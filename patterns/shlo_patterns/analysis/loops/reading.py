@@ -1,0 +1,165 @@
+"""Reads a region into a graph: calls are inlined, and branches become selects."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from shlo_patterns.analysis.loops.graph import Graph, Node, named
+from shlo_patterns.core.calls import callee
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Block, Operation, Value
+from shlo_patterns.core.types import F32, element_type, shape_of, static_shape
+from shlo_patterns.core.walking import attributes_of, free_values, is_pure, producer
+
+_MAX_CALL_DEPTH = 32
+_IDENTITIES = ("stablehlo.optimization_barrier", "sdy.sharding_constraint")
+_LOOPS = ("stablehlo.while", "chlo.scan")
+_INTEGER_ATTRIBUTES = {
+    "broadcast_in_dim": ["broadcast_dimensions"],
+    "concatenate": ["dimension"],
+    "iota": ["iota_dimension"],
+    "reverse": ["dimensions"],
+    "transpose": ["permutation"],
+}
+_ARRAY_ATTRIBUTES = {
+    "pad": ["edge_padding_low", "edge_padding_high", "interior_padding"],
+    "slice": ["start_indices", "limit_indices", "strides"],
+}
+
+
+class Reader:
+    """Turns ops into the nodes of one graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._definitions: dict[Node, Node | None] = {}
+        self._depth = 0
+        self.consulted: list[Operation] = []
+        """The ops before the loop that `definition` has looked into."""
+        self.obstacles: list[str] = []
+        """Why some values are `unknown`, or why an op cannot be left out."""
+
+    def outside(self, value: Value) -> Node:
+        try:
+            shape, dtype = static_shape(value, "a tensor's"), element_type(value)
+        except Decline as reason:
+            self.obstacles.append(str(reason))
+            return self._unknown(value)
+        return self.graph.make("outside", [], shape, dtype, [value], value)
+
+    def definition(self, outside: Node) -> Node | None:
+        """An outside value in terms of the operands of the op that defines it."""
+        if outside not in self._definitions:
+            op, definition = producer(outside.value), None
+            if op is not None and not len(op.regions):
+                obstacles = len(self.obstacles)
+                definition = self._op_or_unknown(op, {})[list(op.results).index(outside.value)]
+                del self.obstacles[obstacles:]
+                self.consulted.append(op)
+            self._definitions[outside] = definition
+        return self._definitions[outside]
+
+    def block(self, block: Block, arguments: Sequence[Node], around: dict[Value, Node] | None = None) -> list[Node]:
+        """What a block returns for these arguments. `around` has the nodes of the enclosing blocks."""
+        nodes = {**(around or {}), **dict(zip(block.arguments, arguments, strict=True))}
+        *ops, terminator = block
+        for op in ops:
+            nodes.update(zip(op.results, self._op_or_unknown(op.operation, nodes), strict=True))
+        return self._nodes_of(terminator.operands, nodes)
+
+    def _nodes_of(self, values: Sequence[Value], nodes: dict[Value, Node]) -> list[Node]:
+        return [nodes.get(value) or self.outside(value) for value in values]
+
+    def _unknown(self, value: Value) -> Node:
+        return self.graph.make("unknown", [], (), F32, [value])
+
+    def _op_or_unknown(self, op: Operation, nodes: dict[Value, Node]) -> list[Node]:
+        try:
+            return self._op(op, nodes)
+        except Decline as reason:
+            self.obstacles.append(str(reason))
+            return [self._unknown(result) for result in op.results]
+
+    def _op(self, op: Operation, nodes: dict[Value, Node]) -> list[Node]:
+        name = op.name
+        if name in _LOOPS:
+            raise Decline(f"it holds {named(op)}, which stays a loop")
+        operands = self._nodes_of(op.operands, nodes)
+        if name in _IDENTITIES:
+            return operands
+        if name == "func.call":
+            return self._call(op, operands)
+        if any(operand.kind == "unknown" for operand in operands):
+            raise Decline(f"an operand of {named(op)} is not known")
+        if name in ("stablehlo.if", "stablehlo.case"):
+            return self._branches(op, operands[0], nodes)
+        if not is_pure(op):
+            raise Decline(f"{named(op)} may have an effect")
+        if len(op.regions):
+            operands += self._nodes_of(captures(op), nodes)
+        return [self._node(op, result, operands) for result in op.results]
+
+    def _call(self, call: Operation, arguments: Sequence[Node]) -> list[Node]:
+        if self._depth == _MAX_CALL_DEPTH:
+            raise Decline(f"{named(call)} is recursive, or more than {_MAX_CALL_DEPTH} calls deep")
+        self._depth += 1
+        try:
+            return self.block(callee(call).regions[0].blocks[0], arguments)
+        finally:
+            self._depth -= 1
+
+    def _branches(self, op: Operation, selector: Node, nodes: dict[Value, Node]) -> list[Node]:
+        graph = self.graph
+        *branches, results = (self.block(region.blocks[0], [], nodes) for region in op.regions)
+        for index, branch in enumerate(branches):
+            taken = selector if selector.dtype.is_bool else graph.compare("EQ", selector, graph.number(index))
+            results = [
+                x if x is y else graph.make("select", [graph.spread(taken, x.shape), x, y], x.shape, x.dtype, (), value)
+                for x, y, value in zip(branch, results, op.results, strict=True)
+            ]
+        return results
+
+    def _node(self, op: Operation, result: Value, operands: list[Node]) -> Node:
+        shape, dtype = static_shape(result, f"{op.name}'s result"), element_type(result)
+        kind, params = _kind_and_params(op, result)
+        if kind in ("select", "clamp"):
+            operands = [self.graph.spread(operand, shape) for operand in operands]
+        return self.graph.make(kind, operands, shape, dtype, params, result)
+
+
+def captures(op: Operation) -> list[Value]:
+    """The values from outside that an op's regions use. They follow the op's own operands in its node."""
+    operands = list(op.operands)
+    return [value for value in free_values([op]) if value not in operands]
+
+
+def _kind_and_params(op: Operation, result: Value) -> tuple[str, list[Any]]:
+    """Two nodes with equal kinds, operands and parameters must be equal."""
+    kind = op.name.removeprefix("stablehlo.")
+    if kind in _INTEGER_ATTRIBUTES:
+        attribute = op.attributes[_INTEGER_ATTRIBUTES[kind][0]]
+        return kind, [attribute.value] if hasattr(attribute, "value") else list(attribute)
+    if kind in _ARRAY_ATTRIBUTES:
+        return kind, [tuple(op.attributes[name]) for name in _ARRAY_ATTRIBUTES[kind]]
+    if kind == "broadcast":
+        return "broadcast_in_dim", list(range(len(op.attributes["broadcast_sizes"]), len(shape_of(result))))
+    if kind == "dot":
+        return "dot_general", [(), (), (len(shape_of(op.operands[0])) - 1,), (0,), result]
+    if kind == "dot_general":
+        numbers = str(op.attributes["dot_dimension_numbers"])
+        names = ("lhs_batching", "rhs_batching", "lhs_contracting", "rhs_contracting")
+        return kind, [*(_dimensions(numbers, name) for name in names), result]
+    if kind == "compare":
+        direction = re.findall(r"\w+", str(op.attributes["comparison_direction"]))[-1]
+        return kind, [direction, *["total"] * ("TOTALORDER" in str(attributes_of(op).get("compare_type")))]
+    if kind == "constant":
+        return kind, [attributes_of(op).get("value", result)]
+    if kind.startswith("chlo.") and all(shape_of(x) == shape_of(result) for x in op.operands) and len(op.results) == 1:
+        return "chlo", [result]
+    plain = len(op.results) == 1 and not len(op.regions) and all("." in name for name in op.attributes)
+    return kind, [] if plain else [result]
+
+
+def _dimensions(numbers: str, name: str) -> tuple[int, ...]:
+    found = re.search(rf"{name}_dimensions = \[([^\]]*)\]", numbers)
+    return tuple(map(int, re.findall(r"\d+", found[1]))) if found else ()

@@ -1,0 +1,15 @@
+"""`ScanOptions`: what a user may ask of the raising of a loop."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+FormOption: TypeAlias = Literal["auto", "tree", "blocked", "reduce-window", "chlo"]
+Target: TypeAlias = Literal["any", "cpu", "gpu"]
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    form: FormOption = "auto"
+    target: Target = "any"
+    reassociate: bool = True
+    assume_finite: bool = False

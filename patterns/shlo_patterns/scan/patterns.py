@@ -1,0 +1,87 @@
+"""The patterns that take a loop away: raising it, and unrolling it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from shlo_patterns.analysis.loops.loop import CountedLoop
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.emitter import Operand
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Contract, Pattern
+from shlo_patterns.core.walking import walk
+from shlo_patterns.scan.options import ScanOptions
+from shlo_patterns.scan.plan import Plan, plan_for
+from shlo_patterns.scan.solving import solve
+from shlo_patterns.scan.unrolling import unrolled
+
+
+class Raising(NamedTuple):
+    loop: CountedLoop
+    plan: Plan | None
+    """None for a loop of at most one step."""
+
+
+class RaiseLoop(Pattern[Raising]):
+    """Replaces a loop by maps, reductions and parallel scans."""
+
+    root = "stablehlo.while"
+
+    def __init__(self, options: ScanOptions) -> None:
+        self._options = options
+
+    def match(self, op: Operation) -> Raising:
+        loop = CountedLoop(op)
+        return Raising(loop, plan_for(loop.analyse(), self._options) if loop.steps > 1 else None)
+
+    def rewrite(self, raising: Raising, b: Builder) -> Sequence[Operand]:
+        loop, plan = raising
+        if plan is None:
+            return unrolled(b, loop, loop.steps)
+        return solve(b, plan, [*map(b.tensor, unrolled(b, loop, plan.loop.skipped))])
+
+    def describe(self, raising: Raising) -> str:
+        return str(raising.plan or ("its one step is inlined" if raising.loop.steps else "it takes no step"))
+
+    def contract(self, raising: Raising) -> Contract:
+        reorders = raising.plan is not None and raising.plan.reorders_floats
+        return Contract(
+            reorders_floats=reorders,
+            assumes_finite=reorders and self._options.assume_finite,
+            relies_on=raising.loop.relies_on,
+        )
+
+
+class UnrollLoop(Pattern[CountedLoop]):
+    """Replaces a loop by one copy of its body for each step."""
+
+    root = "stablehlo.while"
+
+    def __init__(self, max_steps: int, max_ops: int) -> None:
+        self._max_steps, self._max_ops = max_steps, max_ops
+
+    def match(self, op: Operation) -> CountedLoop:
+        loop = CountedLoop(op)
+        if loop.steps > self._max_steps:
+            raise Decline(f"its {loop.steps} steps are more than the unroll limit of {self._max_steps}")
+        if (ops := loop.steps * len(walk(op))) > self._max_ops:
+            raise Decline(f"unrolling it takes about {ops} ops, over the budget of {self._max_ops}")
+        return loop
+
+    def rewrite(self, loop: CountedLoop, b: Builder) -> Sequence[Operand]:
+        return unrolled(b, loop, loop.steps)
+
+    def describe(self, loop: CountedLoop) -> str:
+        return f"{loop.steps} steps unrolled"
+
+    def contract(self, loop: CountedLoop) -> Contract:
+        return Contract(relies_on=loop.relies_on)
+
+
+def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
+    return [RaiseLoop(options)]
+
+
+def loop_removal_patterns(unroll_limit: int, max_ops: int) -> list[Pattern[Any]]:
+    """For a back end without loops: raises a loop, or else unrolls it."""
+    return [RaiseLoop(ScanOptions()), UnrollLoop(unroll_limit, max_ops)]

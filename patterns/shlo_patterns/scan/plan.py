@@ -1,0 +1,106 @@
+"""`Plan`: every decision about raising one loop, made before anything is built."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Node, in_order
+from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.analysis.loops.stores import Store
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.scan.batching import can_batch
+from shlo_patterns.scan.costs import choose_form
+from shlo_patterns.scan.forms import Form
+from shlo_patterns.scan.options import ScanOptions
+from shlo_patterns.scan.recurrences import Recurrence, recurrence_of
+
+MAX_ELEMENTS = 1 << 31
+"""The largest tensor that holding a value for all steps may take."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How one component is solved."""
+
+    component: Component
+    recurrence: Recurrence | None
+    """None for a state that only repeats, with a delay, a value that does not depend on it."""
+    form: Form
+    every_step: bool
+    """Whether more than the last state is needed."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    loop: Loop
+    stages: Sequence[Stage]
+    guarded: bool
+
+    @property
+    def recurrences(self) -> list[Recurrence]:
+        return [stage.recurrence for stage in self.stages if stage.recurrence]
+
+    @property
+    def reorders_floats(self) -> bool:
+        return not self.loop.exact or any(recurrence.reorders for recurrence in self.recurrences)
+
+    def __str__(self) -> str:
+        parts = [_describe(stage, stage.recurrence) for stage in self.stages if stage.recurrence]
+        summary = f"{self.loop.steps} steps raised to {', '.join(dict.fromkeys(parts)) or 'a map'}"
+        if (growth := max((recurrence.growth for recurrence in self.recurrences), default=0)) > 1 + 1e-6:
+            summary += f"; a constant coefficient of {growth:.7g} is above 1, so a result that cancels loses accuracy"
+        return summary
+
+
+def _describe(stage: Stage, recurrence: Recurrence) -> str:
+    order = f" of order {recurrence.layout.order}" * (recurrence.layout.order > 1)
+    if stage.every_step:
+        return f"a scan ({recurrence.semiring.name}{order}, {stage.form})"
+    return f"a reduction ({recurrence.semiring.name}{order})"
+
+
+def is_moving(store: Store) -> bool:
+    return any(start.varies for start in store.starts)
+
+
+def plan_for(loop: Loop, options: ScanOptions) -> Plan:
+    recurrences = {component: recurrence_of(component, loop) for component in loop.components if _recurs(component)}
+    if not options.reassociate:
+        _require_exact(loop, recurrences)
+    batched = _batched_nodes(loop)
+    for node in batched:
+        if not can_batch(node):
+            raise Decline(f"{node} cannot be done for all steps at once")
+        if node.varies and node.size * loop.steps > MAX_ELEMENTS:
+            raise Decline(f"{node} would take {node.size * loop.steps} elements for all steps at once")
+    needed, stages = frozenset(batched), []
+    for component in loop.components:
+        recurrence = recurrences.get(component)
+        form = choose_form(recurrence, loop.steps, options) if recurrence else Form("tree")
+        stages.append(Stage(component, recurrence, form, not needed.isdisjoint(component.variables)))
+    return Plan(loop, stages, guarded=not options.assume_finite)
+
+
+def _recurs(component: Component) -> bool:
+    return any(node.size for node in component.cycle)
+
+
+def _require_exact(loop: Loop, recurrences: Mapping[Component, Recurrence]) -> None:
+    for recurrence in recurrences.values():
+        if recurrence.reorders:
+            raise Decline(f"a scan would reorder the float arithmetic of {recurrence.reorders}, and reassociate is off")
+    if not loop.exact:
+        raise Decline("it adds zeros to a whole array, which changes -0, and reassociate is off")
+
+
+def _batched_nodes(loop: Loop) -> list[Node]:
+    """The nodes whose values are needed at every step, and those of the last step that come from no scan."""
+    solved = {state.after for component in loop.components if component.cycle for state in component.states}
+    roots = [store.value for result in loop.results for store in result.stores if is_moving(store)]
+    lasts = [x for result in loop.results for x in (result.node, *(store.value for store in result.stores))]
+    roots += [node for node in lasts if node not in solved and node.variables]
+    for component in loop.components:
+        roots += [x for node in component.cycle for x in node.operands if not x.depends_on(component.variables)]
+        roots += [state.before for state in component.states if state.delay > 1]
+        roots += [state.after for state in component.states if not component.cycle]
+    return in_order(roots) + [node for node in in_order(lasts) if not node.variables and not can_batch(node)]

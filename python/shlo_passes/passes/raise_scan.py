@@ -1,0 +1,28 @@
+"""The pass `raise-scan`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shlo_passes.passes.base import Pass
+from shlo_passes.passes.options import option
+from shlo_passes.passes.registry import register
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.scan.options import FormOption, ScanOptions, Target
+from shlo_patterns.scan.patterns import scan_patterns
+
+
+@register("raise-scan")
+class RaiseScan(Pass):
+    """Turns a loop that computes a linear or associative recurrence into a parallel scan, without a loop."""
+
+    form: FormOption = option(
+        "auto", "The shape of the scan. `reduce-window` applies to a plain sum, maximum or the like; others get `tree`."
+    )
+    target: Target = option(
+        "any", "`any` always raises. `cpu` and `gpu` choose the block size by cost, and keep a loop that is faster."
+    )
+    reassociate: bool = option(True, "Allow float arithmetic to be reordered. If false, only exact rewrites are made.")
+    assume_finite: bool = option(False, "Drop the guards against products of coefficients that overflow or underflow.")
+
+    def patterns(self) -> Sequence[Pattern[Any]]:
+        return scan_patterns(ScanOptions(self.form, self.target, self.reassociate, self.assume_finite))

@@ -108,7 +108,7 @@ class FloatDraws:
     def large(self, rng: np.random.Generator) -> Array:
         """As coefficients, these overflow within a few steps."""
         exponent = math.log2(self._format.largest) * rng.choice([0.05, 0.3, 0.6])
-        return np.exp2(exponent + rng.random(self._count))
+        return 2.0 ** rng.uniform(exponent, exponent + 1, self._count)
 
     def large_after_zero(self, rng: np.random.Generator) -> Array:
         values = self.large(rng)

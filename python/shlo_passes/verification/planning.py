@@ -50,7 +50,7 @@ def plans_for(surveys: Sequence[Survey], settings: Settings, *, runs_once: bool)
     plans = [
         Plan(engine, 1 if runs_once else settings.trials or _trials(engine, seconds[engine]), seconds[engine])
         for engine in engines
-        if seconds[engine] * fewest <= max(settings.timeout / 2, _SECONDS_WORTH_XLA)
+        if seconds[engine] * fewest <= max(settings.timeout / 3, _SECONDS_WORTH_XLA)
     ]
     if not plans:
         hint = "" if _has_jax() else "; with jax installed, XLA would be tried"

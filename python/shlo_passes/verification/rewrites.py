@@ -59,13 +59,22 @@ class RewriteChecker:
         return run_jobs(pairs, lambda pair, worker: compare(pair, worker, self._settings), self._settings)
 
     def _second_look(self, group: _EqualRewrites, finding: Finding) -> Finding:
-        original = group.cuts[0].pair.before
-        if finding.is_too_large and isinstance(original, Program):
-            if cuts := smaller_instances(original, group.pattern, group.remarks[0].pass_name):
-                smaller = worst_finding(self._compare([cut.pair for cut in cuts]))
-                return finding if smaller.outcome == "unchecked" else replace(smaller, on_smaller_instance=True)
-        elif finding.outcome == "differs" and group.cuts[0].with_weights:
+        if finding.is_too_large:
+            return self._on_smaller_instance(group) or finding
+        if finding.outcome == "agrees" and finding.engine == "XLA":
+            # XLA cannot show what happens to subnormals, and there is time for few trials.
+            smaller = self._on_smaller_instance(group)
+            return smaller if smaller and smaller.outcome == "differs" and not group.cuts[0].with_weights else finding
+        if finding.outcome == "differs" and group.cuts[0].with_weights:
             # The pattern may have read the weights, and be right for them alone.
             exact = worst_finding(self._compare([cut.with_weights() for cut in group.cuts if cut.with_weights]))
             return exact if exact.outcome == "agrees" else finding
         return finding
+
+    def _on_smaller_instance(self, group: _EqualRewrites) -> Finding | None:
+        original = group.cuts[0].pair.before
+        if not isinstance(original, Program):
+            return None
+        cuts = smaller_instances(original, group.pattern, group.remarks[0].pass_name)
+        finding = worst_finding(self._compare([cut.pair for cut in cuts])) if cuts else None
+        return replace(finding, on_smaller_instance=True) if finding and finding.outcome != "unchecked" else None

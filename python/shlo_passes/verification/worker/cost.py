@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.program import Engine
+from shlo_passes.verification.wire import is_native
 from shlo_passes.verification.worker.editing import body_of
 from shlo_passes.verification.worker.loops import trip_count
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.types import is_tensor
+from shlo_patterns.core.types import element_type, is_tensor
 from shlo_patterns.core.walking import ELEMENTWISE
 
 _UNKNOWN_TRIP_COUNT = 100
@@ -53,8 +54,10 @@ def _seconds(op: Operation, engine: Engine) -> float:
         return speed.op + size * speed.moved_element + _region_calls(op, name) * (call + extra)
     if name in ("dot_general", "convolution"):
         return speed.op + _products(op) * speed.product
-    if name == "dynamic_update_slice" and engine == "XLA":  # In place; the interpreter copies.
-        size = elements(op.operands[1])
+    if name == "dynamic_update_slice" and engine == "XLA":
+        # In place, unless XLA CPU lacks the type and converts the whole tensor to f32 and back.
+        is_converted = element_type(op.result).is_float and not is_native(element_type(op.result))
+        size = 3 * size if is_converted else elements(op.operands[1])
     if name == "gather":
         return speed.op + size * speed.indexed_element
     return speed.op + inner + size * (speed.computed_element if op.name in ELEMENTWISE else speed.moved_element)

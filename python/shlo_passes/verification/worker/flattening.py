@@ -17,6 +17,12 @@ _TO_CORE = "cse,func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecat
 _TO_STATIC = (
     "func.func(shape-legalize-to-stablehlo),stablehlo-refine-shapes,func.func(stablehlo-canonicalize-dynamism),cse"
 )
+_STATIC_FORMS = {
+    "stablehlo.dynamic_iota": ("stablehlo.iota", "iota_dimension"),
+    "stablehlo.dynamic_reshape": ("stablehlo.reshape", None),
+    "stablehlo.dynamic_broadcast_in_dim": ("stablehlo.broadcast_in_dim", "broadcast_dimensions"),
+}
+_WITH_SIZE_OPERANDS = ("stablehlo.dynamic_gather", "stablehlo.dynamic_pad", "stablehlo.real_dynamic_slice")
 # Their results come from outside the module.
 _NOT_A_FUNCTION = frozenset(
     f"stablehlo.{name}"
@@ -43,9 +49,10 @@ def flatten(module: Module, entry: str, shapes: Sequence[Shape]) -> Operation:
     _fix_signature(function, shapes)
     _run(_TO_CORE, module)
     inline_resources(function)
-    if _first_dynamic(function):
+    if _first_dynamic(function) or any(op.name in _WITH_SIZE_OPERANDS for op in walk(function)):
         _run(_TO_STATIC, module)
     _refuse_what_cannot_run(function)
+    _drop_shape_operands(function)
     return function
 
 
@@ -101,15 +108,19 @@ def _run(pipeline: str, module: Module) -> None:
 
 def _first_dynamic(function: Operation) -> Operation | None:
     for op in walk(function):
-        if op.name.startswith(("stablehlo.dynamic_", "stablehlo.real_dynamic_")) and not op.name.endswith(
-            ("dynamic_slice", "dynamic_update_slice")
-        ):
-            return op
-        if op.name == "stablehlo.real_dynamic_slice":
-            return op
         if any(is_tensor(result) and DYNAMIC in shape_of(result) for result in op.results):
             return op
     return None
+
+
+def _drop_shape_operands(function: Operation) -> None:
+    """A static result type says all that a computed shape does."""
+    for op in reversed(walk(function)):
+        if op.name in _STATIC_FORMS:
+            name, attribute = _STATIC_FORMS[op.name]
+            attributes = {attribute: op.attributes[attribute]} if attribute else {}
+            static = builder_before(op).create(name, list(op.operands)[:-1], [op.result.type], attributes)
+            replace_op(op, static.results)
 
 
 def _refuse_what_cannot_run(function: Operation) -> None:

@@ -12,7 +12,7 @@ from shlo_patterns.core.spelling import nearest
 from shlo_patterns.core.types import DYNAMIC
 
 Item = TypeVar("Item")
-_FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:[{\[]\s*((?:-?\d+\s*,\s*)*-?\d+)?\s*[}\]]|(-?\d+))\s*(?:,|$)")
+_FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:\{\s*((?:-?\d{1,18}\s*,\s*)*-?\d{1,18})?\s*\}|(-?\d{1,18}))\s*(?:,|$)")
 
 
 class DimsError(Error, ValueError):
@@ -43,7 +43,8 @@ class DimensionNumbers:
         if (name := getattr(getattr(op, "operation", None), "name", type(op).__name__)) not in cls._OPS:
             raise DimsError(f"expected a {cls._OPS[0]}, got {name}")
         # Only jaxlib has a class for this attribute. MLIR's spelling leaves out an index_vector_dim of 0.
-        fields = cls._read(str(op.attributes[cls._ATTRIBUTE]).partition("<")[2].removesuffix(">"))
+        text = str(op.attributes[cls._ATTRIBUTE]).partition("<")[2].removesuffix(">")
+        fields = cls._read(text.replace("[", "{").replace("]", "}"))
         return cls(**{"index_vector_dim": 0, **fields})
 
     @classmethod

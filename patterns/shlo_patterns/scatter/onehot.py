@@ -10,7 +10,7 @@ from shlo_patterns.analysis.indexing.cost import Budget, Cost, Plan
 from shlo_patterns.analysis.indexing.layout import join
 from shlo_patterns.analysis.indexing.onehot import Extents, group_sizes, hits_of, pick, pick_cost
 from shlo_patterns.analysis.indexing.rows import RowLayout, Rows
-from shlo_patterns.analysis.indexing.tiles import ALL, Tiling, extents_of, part, tiling
+from shlo_patterns.analysis.indexing.tiles import ALL, Tiles, Tiling, extents_of, tiling
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DType
@@ -35,8 +35,8 @@ def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
     if access.is_static:
         methods.append(_InOrder(scatter))
     for method in methods:
-        tiles = tiling(layout, method.cost, budget)
-        yield Plan(tiles.cost, functools.partial(_build, layout, tiles, method), method.reorders_floats)
+        split = tiling(layout, method.cost, budget)
+        yield Plan(split.cost, functools.partial(_build, layout, split, method), method.reorders_floats)
 
 
 @dataclass(frozen=True)
@@ -155,19 +155,21 @@ def _last_updates(
     return (last >= 0).broadcast(table.sizes(), [0, 1]), [pick(b, update, last, group) for update in updates]
 
 
-def _build(layout: RowLayout, tiles: Tiling, method: _Method, b: Builder) -> list[Tensor]:
+def _build(layout: RowLayout, split: Tiling, method: _Method, b: Builder) -> list[Tensor]:
     rows = Rows(b, layout)
     tables, numbers, updates = rows.tables(), rows.numbers(), rows.updates()
+    tiles = Tiles(b)
 
     def update(batches: slice, columns: slice) -> list[Tensor]:
-        tile = [part(table, batches, ALL, columns) for table in tables]
-        for span in tiles.spans("positions"):
-            news = [part(update, batches, span, columns) for update in updates]
-            tile = method.apply(b, tile, part(numbers, batches, span), news)
+        tile = [tiles.cut(table, batches, ALL, columns) for table in tables]
+        for span in split.spans("positions"):
+            news = [tiles.cut(update, batches, span, columns) for update in updates]
+            tile = method.apply(b, tile, tiles.cut(numbers, batches, span), news)
+            tiles.finish(tile)
         return tile
 
     def joined(pieces: list[list[Tensor]], dim: int) -> list[Tensor]:
         return [join(b, parts, dim) for parts in zip(*pieces, strict=True)]
 
-    strips = [joined([update(batches, span) for span in tiles.spans("width")], 2) for batches in tiles.spans("batches")]
+    strips = [joined([update(batches, span) for span in split.spans("width")], 2) for batches in split.spans("batches")]
     return rows.as_operands(joined(strips, 0))

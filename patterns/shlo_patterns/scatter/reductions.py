@@ -1,39 +1,55 @@
 """Folds updates into the rows of a table by masking them and reducing."""
 
-import math
 
 from shlo_patterns.analysis.indexing.cost import Cost
 from shlo_patterns.analysis.indexing.onehot import Extents, where_hit
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import BOOL, DType
+from shlo_patterns.core.types import BOOL, DType, integer_type
 
 
 def reduce_cost(extents: Extents, dtype: DType) -> Cost:
     masked = extents.batches * (extents.positions + 1) * extents.height * extents.width
     scratch = extents.pairs + masked * (1 + -(-dtype.bits // 8))
-    return Cost(32, scratch, elements=extents.pairs + masked * (8 if _needs_flags(dtype) else 2))
+    return Cost(40, scratch, elements=extents.pairs + masked * (8 if _needs_flags(dtype) else 2))
 
 
 def reduce_rows(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: str) -> Tensor:
     """Folds each of `rows` into the row of the table that it hits, by the associative `stablehlo.<op>`."""
     if _needs_flags(table.dtype):
         return _reduce_flagged(b, table, hits, rows, op)
+    if table.dtype.is_float:
+        return _multiply_floats(b, table, hits, rows) if op == "multiply" else _extreme_floats(b, table, hits, rows, op)
     identity = _identity(op, table.dtype)
-    masked = where_hit(b, hits, rows, [0, 1, 3], identity)
-    if not table.dtype.is_float:
-        return b.elementwise(op, table, b.reduce(masked, op, identity, [1]))
+    return b.elementwise(op, table, b.reduce(where_hit(b, hits, rows, [0, 1, 3], identity), op, identity, [1]))
+
+
+def _multiply_floats(b: Builder, table: Tensor, hits: Tensor, rows: Tensor) -> Tensor:
     # The old value goes first, as in the scatter: a product of the updates alone may overflow where this does not.
-    if op == "multiply":
-        folded = b.reduce(b.concatenate([_as_first(table), masked], 1), op, identity, [1])
-    else:
-        folded = b.elementwise(op, table, b.reduce(masked, op, identity, [1]))
-    # Even arithmetic with the identity flushes a subnormal on some back ends.
-    return b.select(b.reduce(hits, "or", False, [1]).broadcast(table.sizes(), [0, 1]), folded, table)
+    factors = b.concatenate([_as_first(table), where_hit(b, hits, rows, [0, 1, 3], 1)], 1)
+    # Even a product with 1 flushes a subnormal on some back ends.
+    updated = b.reduce(hits, "or", False, [1]).broadcast(table.sizes(), [0, 1])
+    return b.select(updated, b.reduce(factors, "multiply", 1, [1]), table)
+
+
+def _extreme_floats(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: str) -> Tensor:
+    """Reduces integers that are ordered like the floats, since XLA's large float reductions lose NaN."""
+    integers = integer_type(table.dtype.bits)
+    least, greatest = integers.limits
+
+    def flipped(bits: Tensor) -> Tensor:
+        """Turns sign and magnitude into two's complement order, and back. Both extremes stand for NaN."""
+        return b.select(bits < 0, bits ^ greatest, bits)
+
+    def key(floats: Tensor) -> Tensor:
+        nan = greatest if op == "maximum" else least
+        return b.select(b.equal(floats, floats), flipped(floats.bitcast(integers)), nan)
+
+    return flipped(reduce_rows(b, key(table), hits, key(rows), op)).bitcast(table.dtype)
 
 
 def _needs_flags(dtype: DType) -> bool:
-    """Complex products have no exact identity, and the smallest floats no infinity."""
+    """Complex products have no exact identity, and the smallest floats no regular encoding."""
     return dtype.is_complex or (dtype.is_float and dtype.bits <= 8)
 
 
@@ -52,7 +68,7 @@ def _as_first(table: Tensor) -> Tensor:
     return table.reshape([batches, 1, height, width])
 
 
-def _identity(op: str, dtype: DType) -> float:
-    least, greatest = (-math.inf, math.inf) if dtype.is_float else dtype.limits
+def _identity(op: str, dtype: DType) -> int:
+    least, greatest = dtype.limits
     all_ones = -1 if dtype.kind == "signed" else greatest
     return {"multiply": 1, "minimum": greatest, "maximum": least, "and": all_ones}.get(op, 0)

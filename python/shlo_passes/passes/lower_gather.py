@@ -24,7 +24,7 @@ class LowerGather(Pass):
         "auto",
         "`embedding` looks up whole rows of a matrix; `slices` takes one dynamic_slice for each index; `onehot` "
         "compares and multiplies; `loop` copies one window in each step; `auto` takes the cheapest "
-        "that leaves no gather.",
+        "that leaves no gather, and a loop only if nothing else fits the budgets.",
     )
     max_ops: int = max_ops_option()
     max_scratch: int = max_scratch_option()
@@ -34,4 +34,4 @@ class LowerGather(Pass):
 
     def patterns(self) -> Sequence[Pattern[Any]]:
         illegal = frozenset([] if self.strategy == "embedding" else ["gather"])
-        return [patterns.LowerGather(Budget(self.max_ops, self.max_scratch), illegal, self.strategy)]
+        return [patterns.LowerGather(Budget(self.max_ops, self.max_scratch), illegal, self.strategy, avoids_loops=True)]

@@ -24,7 +24,7 @@ class LowerScatter(Pass):
         "auto",
         "`rows` scatters whole rows of a matrix; `slices` takes one dynamic_update_slice for each index; `onehot` "
         "compares and reduces; `loop` applies one window in each step; `auto` takes the cheapest "
-        "that leaves no scatter.",
+        "that leaves no scatter, and a loop only if nothing else fits the budgets.",
     )
     partial_windows: patterns.PartialWindows = partial_windows_option()
     max_ops: int = max_ops_option()
@@ -36,4 +36,4 @@ class LowerScatter(Pass):
     def patterns(self) -> Sequence[Pattern[Any]]:
         illegal = frozenset([] if self.strategy == "rows" else ["scatter"])
         budget = Budget(self.max_ops, self.max_scratch)
-        return [patterns.LowerScatter(budget, illegal, self.strategy, self.partial_windows)]
+        return [patterns.LowerScatter(budget, illegal, self.strategy, self.partial_windows, avoids_loops=True)]

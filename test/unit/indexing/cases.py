@@ -130,7 +130,7 @@ class Case:
           }}) {{scatter_dimension_numbers = #stablehlo.scatter<{numbers}>}} : ({types})"""
 
 
-def draw_gather(rng, elements=ELEMENT_TYPES, largest=5):
+def draw_gather(rng, largest=5, constant=None):
     size = lambda: 0 if rng.random() < 0.015 else rng.randint(1, largest)  # noqa: E731
     operand = [size() for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4]))]
     dims = rng.sample(range(len(operand)), len(operand))
@@ -150,13 +150,13 @@ def draw_gather(rng, elements=ELEMENT_TYPES, largest=5):
     data = list(grid)
     for dim, size in zip(offset_dims, kept, strict=True):
         data.insert(dim, size)
-    index_type, constant = rng.choice(INDEX_TYPES), rng.random() < 0.3
+    index_type, constant = rng.choice(INDEX_TYPES), rng.random() < 0.3 if constant is None else constant
     indices = np.zeros([*grid, len(index_map)], dtype_named(index_type).numpy)
     for component, dim in enumerate(index_map):
         indices[..., component] = _starts(rng, grid, operand[dim], index_type, regular=constant)
     indices = indices[..., 0] if implicit else np.moveaxis(indices, -1, vector_dim).copy()
     layout = operand, window, collapsed, index_map, batching, vector_dim, offset_dims, data
-    return Case(*layout, rng.choice(elements), index_type, indices, constant)
+    return Case(*layout, rng.choice(ELEMENT_TYPES), index_type, indices, constant)
 
 
 def _starts(rng, grid, size, index_type, *, regular):
@@ -199,8 +199,8 @@ COMPUTATIONS = [
 ]
 
 
-def draw_scatter(rng, elements=ELEMENT_TYPES, largest=4):
-    case = draw_gather(rng, elements, largest)
+def draw_scatter(rng, largest=4, constant=None):
+    case = draw_gather(rng, largest, constant)
     kind = dtype_named(case.element).kind[0]
     case.computation, case.operand_count, _ = rng.choice([each for each in COMPUTATIONS if kind in each[2]])
     return case

@@ -28,7 +28,7 @@ Bounds: TypeAlias = Literal["clamp", "drop-elements", "drop-windows"]
 """What happens to a window that is not all in range."""
 
 NOMINAL_SIZE = 256
-"""What a dynamic size counts as in a cost."""
+"""What the dynamic sizes of one count come to, together, in a cost."""
 
 
 @dataclass(frozen=True)
@@ -147,4 +147,5 @@ class Access:
 
 def volume(sizes: Iterable[int]) -> int:
     """The number of elements, for a cost."""
-    return math.prod(NOMINAL_SIZE if size == DYNAMIC else size for size in sizes)
+    sizes = list(sizes)
+    return abs(math.prod(sizes)) * (NOMINAL_SIZE if DYNAMIC in sizes else 1)

@@ -10,11 +10,12 @@ MAX_OPS = 10_000
 MAX_SCRATCH_MIB = 512
 
 # Nanoseconds. docs/legalizing.md says where they come from.
-_OP = 500
-_STEP = 1000
-_ELEMENT = 0.5
-_PRODUCT = 0.025
-_LIBERTY = 2_000_000
+_OP = 2_000
+_ELEMENT = 0.3
+_PRODUCT = 0.015
+_STEP = 50
+_LOOP = 100_000
+_LIBERTY = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Cost:
     @property
     def price(self) -> float:
         work = self.elements * _ELEMENT + self.products * _PRODUCT + self.steps * _STEP
-        return work + self.ops * _OP + self.takes_liberty * _LIBERTY
+        return work + self.ops * _OP + bool(self.steps) * _LOOP + self.takes_liberty * _LIBERTY
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Chooses the cheapest lowering that a back end accepts, as a pattern."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from shlo_patterns.analysis.indexing.access import NOMINAL_SIZE, Access
-from shlo_patterns.analysis.indexing.cost import Budget, Plan, mebibytes
+from shlo_patterns.analysis.indexing.cost import Budget, Cost, Plan, mebibytes
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.pattern import Contract, Pattern
@@ -37,6 +37,8 @@ class LowerAccess(Pattern[Lowering]):
     budget: Budget
     illegal: frozenset[str]
     """The ops that the output may not hold."""
+    avoids_loops: bool = field(default=False, kw_only=True)
+    """Whether a loop is the last resort, whatever its price."""
 
     def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
         return lowering.plan.build(b)
@@ -46,7 +48,7 @@ class LowerAccess(Pattern[Lowering]):
         text = f"{lowering.strategy}, in at most {cost.ops} ops"
         if cost.scratch:
             text += f" and {mebibytes(cost.scratch)} MiB of scratch"
-            text += "" if lowering.access.is_static else f" if each dynamic size is {NOMINAL_SIZE}"
+            text += "" if lowering.access.is_static else f" for a dynamic size of {NOMINAL_SIZE}"
         return text + ", with float updates combined in another order" * lowering.plan.reorders_floats
 
     def contract(self, lowering: Lowering) -> Contract:
@@ -66,7 +68,10 @@ class LowerAccess(Pattern[Lowering]):
                 reasons.append(f"{strategy.name}: {reason}")
         if not lowerings:
             raise Decline("; ".join(reasons))
-        return min(lowerings, key=lambda lowering: lowering.plan.cost.price)
+        return min(lowerings, key=lambda lowering: self._rank(lowering.plan.cost))
+
+    def _rank(self, cost: Cost) -> tuple[bool, float]:
+        return self.avoids_loops and cost.steps > 0, cost.price
 
     def _allowed(self, strategy: Strategy[Subject], subject: Subject) -> list[Plan]:
         budget = self.budget

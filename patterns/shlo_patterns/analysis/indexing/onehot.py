@@ -9,13 +9,14 @@ import math
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.indexing.cost import Cost
-from shlo_patterns.analysis.indexing.words import WORD_BITS, through_words, word_count
+from shlo_patterns.analysis.indexing.words import through_words, word_count
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Size, Tensor
-from shlo_patterns.core.types import F32, I32, DType
+from shlo_patterns.core.types import F32, DType
 
+_WORD_BITS = 64
 _PIECE_BITS = 16
-"""An f32 holds 24 bits, so it holds half a word exactly."""
+"""An f32 holds 24 bits, so it holds such a piece of an element exactly."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,11 @@ def product_cost(extents: Extents, group: int, planes: int, item: int = 4) -> Co
 
 def pick_cost(extents: Extents, dtype: DType, group: int | None) -> Cost:
     if group is None:
-        words = word_count(dtype, WORD_BITS)
+        words = word_count(dtype, _WORD_BITS)
         selected = extents.pairs * extents.width * words
-        return Cost(ops=20 * words, scratch=extents.pairs + 4 * selected, elements=2 * selected)
+        return Cost(
+            ops=20 * words, scratch=extents.pairs + max(dtype.real.bits // 8, 4) * selected, elements=2 * selected
+        )
     pieces = word_count(dtype, _PIECE_BITS)
     return Cost(ops=4 + 8 * pieces) + product_cost(extents, group, pieces)
 
@@ -69,13 +72,13 @@ def pick(b: Builder, table: Tensor, numbers: Tensor, group: int | None) -> Tenso
     """
     if group is not None:
         onehot = OneHot(b, numbers, table.size(1), group, F32)
-        return through_words(b, table, _PIECE_BITS, lambda piece: onehot.read(piece.astype(F32)).astype(I32))
+        return through_words(b, table, _PIECE_BITS, lambda piece: onehot.read(piece.astype(F32)).astype(piece.dtype))
     hits = hits_of(b, numbers, table.size(1))
 
     def select(word: Tensor) -> Tensor:
         return b.reduce(where_hit(b, hits, word, [0, 2, 3], 0), "add", 0, [2])
 
-    return through_words(b, table, WORD_BITS, select)
+    return through_words(b, table, _WORD_BITS, select)
 
 
 def hits_of(b: Builder, numbers: Tensor, height: Size) -> Tensor:

@@ -19,6 +19,9 @@ class Step(NamedTuple):
     stride: int
 
 
+_ONE_ROW = Step(1, 1)
+
+
 class _Cut(NamedTuple):
     """Takes `step` from an axis of `size` elements, from `start` on."""
 
@@ -40,7 +43,7 @@ class View:
     @property
     def ops(self) -> int:
         """A bound on the ops of `read`."""
-        if len(self.steps) <= 1:
+        if len(self.steps) == 1:
             return 1 + any(step.stride <= 0 for step in self.steps)
         return 2 + 4 * len(self.steps)
 
@@ -105,7 +108,7 @@ class View:
         return all(step.stride >= _extent(nest[level + 1 :]) for level, step in enumerate(nest))
 
     def _cuts(self, size: int) -> list[_Cut]:
-        nest = self._nest() or [Step(1, 1)]
+        nest = self._nest() or [_ONE_ROW]
         first = self.offset + sum((length - 1) * stride for length, stride in self.steps if stride < 0)
         cuts = []
         for level, step in enumerate(nest[:-1]):
@@ -139,7 +142,7 @@ def views_of(numbers: Array, *, repeats: bool) -> Iterator[View]:
 
 def _without_overlap(view: View, repeats: bool) -> Iterator[View]:
     if view._is_nested() and (repeats or all(step.stride for step in view.steps)):
-        return iter([view])
+        return iter([View(view.offset, view.steps or (_ONE_ROW,))])
     (length, stride), *inner = view.steps
     parts = (View(view.offset + position * stride, tuple(inner)) for position in range(length))
     return itertools.chain.from_iterable(_without_overlap(part, repeats) for part in parts)

@@ -1,13 +1,17 @@
 """Splits a one-hot lowering into tiles whose scratch fits the budget."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.indexing.cost import Budget, Cost
 from shlo_patterns.analysis.indexing.onehot import Extents
 from shlo_patterns.analysis.indexing.rows import RowLayout
+from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import DYNAMIC, I32
 
 ALL = slice(None)
 _DYNAMIC_OPS = 4
@@ -43,12 +47,29 @@ def tiling(layout: RowLayout, cost_of: Callable[[Extents], Cost], budget: Budget
             break
         tile = min(halves, key=lambda half: cost_of(half).scratch)
     count = -(whole.batches // -tile.batches) * (whole.positions // -tile.positions) * (whole.width // -tile.width)
-    cost = cost_of(tile) + Cost(ops=12 * len(access.operands) * (count > 1))
+    cost = cost_of(tile) + Cost(ops=24 * len(access.operands) * (count > 1))
     if not access.is_static:
         cost = dataclasses.replace(cost, ops=cost.ops * _DYNAMIC_OPS)
     return Tiling(whole, tile, layout.cost + cost * count)
 
 
-def part(tensor: Tensor, *spans: slice) -> Tensor:
-    """A slice, which may be all of a tensor with dynamic sizes."""
-    return tensor if all(span == ALL for span in spans) else tensor[spans]
+class Tiles:
+    """Cuts the inputs of one tile after another."""
+
+    def __init__(self, b: Builder) -> None:
+        self._b = b
+        self._ready: Tensor | None = None
+
+    def cut(self, tensor: Tensor, *spans: slice) -> Tensor:
+        tile = tensor if all(span == ALL for span in spans) else tensor[spans]
+        return tile if self._ready is None else self._b.select(self._ready, tile, 0)
+
+    def finish(self, results: Sequence[Tensor]) -> None:
+        """Makes the next tile wait for these results, or a scheduler would keep the scratch of all tiles at once.
+
+        XLA drops an optimization_barrier before it schedules, so the next inputs pass through a select whose
+        condition is always true, but is computed from the results.
+        """
+        if all(DYNAMIC not in result.shape for result in results):
+            zeros = [self._b.equal(result[0, 0, 0], 0).astype(I32) for result in results]
+            self._ready = functools.reduce(operator.add, zeros) <= len(zeros)

@@ -10,7 +10,7 @@ from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, DType
 from shlo_patterns.scan.bands import Band, Start, gathered, scattered, window, with_window
-from shlo_patterns.scan.compact import MOVES, alike, expanded, moved, reshaped
+from shlo_patterns.scan.compact import MOVES, alike, expanded, moved, picked_operands, reshaped
 from shlo_patterns.scan.lifting import can_lift, lifted
 
 _MAX_BAND_COPIES = 32
@@ -66,8 +66,19 @@ class Steps:
             return int(node.params[0] + self._first * sum(node.params[1:]))
         return self.single(node)
 
-    def window_op(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
-        """A `read` or a `write` on compact tensors."""
+    def picked(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
+        """A node that only picks elements, on compact tensors for its `picked_operands`."""
+        if node.kind == "select":
+            condition = self.value(node.operands[0])
+            behind = [1] * (operands[0].rank - condition.rank)
+            return self.b.select(reshaped(self.b, condition, [*condition.shape, *behind]), *operands)
+        if node.kind == "gather":
+            array, indices = node.operands
+            tensors = [expanded(operands[0], array.shape), expanded(self.value(indices), indices.shape)]
+            return lifted(self.b, node, tensors)[0]
+        return moved(self.b, node, operands) if node.kind in MOVES else self._window_op(node, operands)
+
+    def _window_op(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
         b, array, is_read = self.b, node.operands[0], node.kind == "read"
         shape, starts = (node.shape, node.operands[1:]) if is_read else (node.operands[1].shape, node.operands[2:])
         cut = [dim for dim, size in enumerate(shape) if size < array.shape[dim]]
@@ -102,12 +113,10 @@ class Steps:
                 return reshaped(b, whole, [1, *node.shape])
             case "read" if not node.operands[0].varies:
                 return self._read_invariant(node)
-            case "read" | "write":
-                return self.window_op(node, [*map(self.value, node.operands[: 1 + (node.kind == "write")])])
         if node.is_elementwise:
             return self._elementwise(node, [*map(self.value, node.operands)])
-        if node.kind in MOVES:
-            return moved(b, node, [*map(self.value, node.operands)])
+        if data := picked_operands(node):
+            return self.picked(node, [*map(self.value, data)])
         key = (node.op, *node.operands)
         if key not in self._results:
             self._results[key] = self._lifted(node) if node.varies else self._cloned(node)
@@ -127,6 +136,8 @@ class Steps:
             return self.b.reapply(node.op, operands)
         if node.kind == "compare":
             return self.b.compare(node.params[0], *operands)
+        if node.kind == "choose":
+            return self.b.select(self.b.compare(node.params[0], *operands), *operands)
         return self.b.elementwise(node.kind, *operands, dtype=node.dtype)
 
     def _read_invariant(self, node: Node) -> Tensor:
@@ -136,7 +147,7 @@ class Steps:
             return reshaped(self.b, part, [1, *node.shape])
         if band := self._band(starts, node.shape):
             return band.read(self.single(array))
-        return self.window_op(node, [self.value(array)])
+        return self._window_op(node, [self.value(array)])
 
     def _band(self, starts: Sequence[Node], shape: Sequence[int]) -> Band | None:
         moving = [dim for dim, start in enumerate(starts) if start.varies]

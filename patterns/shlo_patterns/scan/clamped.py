@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.components import Component
@@ -12,17 +11,15 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Scalar, Tensor
 from shlo_patterns.core.types import BOOL, DType
 from shlo_patterns.scan.batching import Steps
-from shlo_patterns.scan.compact import moved
-from shlo_patterns.scan.semirings import identity_of
+from shlo_patterns.scan.compact import picked_operands
+from shlo_patterns.scan.semirings import HOLD, identity_of
 
 
 def is_clamping(node: Node, variables: frozenset[Node]) -> bool:
     depends = [operand.depends_on(variables) for operand in node.operands]
     if node.kind in ("add", "maximum", "minimum"):
         return sum(depends) == 1
-    if node.kind in ("select", "subtract"):
-        return not depends[node.kind == "subtract"]
-    return node.kind in ("convert", "reshape")
+    return not depends[1] if node.kind == "subtract" else HOLD.role(node, variables) is not None
 
 
 @dataclass(frozen=True)
@@ -79,35 +76,33 @@ def derive_clamp(component: Component, steps: Steps, dtype: DType, infinity: flo
     """Runs the step on clamps. `infinity` is a bound that no value reaches."""
     b, [state] = steps.b, component.states
     clamps = {state.before: Clamp(b)}
+    neutral: list[tuple[Scalar, DType]] = [(identity_of("add", dtype), dtype), (-infinity, dtype), (infinity, dtype)]
+
+    def picked(node: Node, operands: Sequence[Node]) -> Clamp:
+        """A select or a move. An operand that ignores the state is a reset."""
+        ones = [[1] * (1 + len(x.shape)) for x in operands]
+        choices = [
+            clamps.get(x) or Clamp(b, high=steps.value(x).astype(dtype), live=b.full(shape, False, BOOL))
+            for x, shape in zip(operands, ones, strict=True)
+        ]
+        parts: list[Tensor | None] = []
+        for fill, *given in zip([*neutral, (True, BOOL)], *(choice.parts for choice in choices), strict=True):
+            tensors = [b.full(shape, *fill) if x is None else x for x, shape in zip(given, ones, strict=True)]
+            parts.append(None if all(x is None for x in given) else steps.picked(node, tensors))
+        return Clamp(b, *parts)
+
     for node in component.cycle:
-        if node.kind == "select":
-            choices = [
-                clamps.get(x) or Clamp(b, high=steps.value(x).astype(dtype), live=b.constant(False, BOOL))
-                for x in node.operands[1:]
-            ]
-            neutral = [(identity_of("add", dtype), dtype), (-infinity, dtype), (infinity, dtype), (True, BOOL)]
-            parts = zip(choices[0].parts, choices[1].parts, neutral, strict=True)
-            clamps[node] = Clamp(b, *(_chosen(b, steps.value(node.operands[0]), *part) for part in parts))
-        elif node.kind == "reshape":
-            clamps[node] = _reshaped(node, clamps[node.operands[0]])
+        if operands := picked_operands(node):
+            clamps[node] = picked(node, operands)
         elif node.kind == "convert":
             clamps[node] = clamps[node.operands[0]]
         elif node.kind != "variable":
             earlier, other = sorted(node.operands, key=lambda operand: operand not in clamps)
-            value = steps.value(other).astype(dtype)
-            part = {"maximum": "low", "minimum": "high"}.get(node.kind, "shift")
-            step = dataclasses.replace(Clamp(b), **{part: -value if node.kind == "subtract" else value})  # type: ignore[arg-type]
-            clamps[node] = clamps[earlier].then(step)
+            clamps[node] = clamps[earlier].then(_elementary(b, node.kind, steps.value(other).astype(dtype)))
     return clamps[state.after]
 
 
-def _reshaped(node: Node, clamp: Clamp) -> Clamp:
-    return clamp.map(lambda part: moved(clamp.b, node, [part]))
-
-
-def _chosen(
-    b: Builder, condition: Tensor, x: Tensor | None, y: Tensor | None, neutral: tuple[Scalar, DType]
-) -> Tensor | None:
-    if x is None and y is None:
-        return None
-    return b.select(condition, *(b.constant(*neutral) if part is None else part for part in (x, y)))
+def _elementary(b: Builder, kind: str, x: Tensor) -> Clamp:
+    if kind in ("add", "subtract"):
+        return Clamp(b, shift=x if kind == "add" else -x)
+    return Clamp(b, low=x) if kind == "maximum" else Clamp(b, high=x)

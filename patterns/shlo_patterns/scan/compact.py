@@ -16,6 +16,12 @@ from shlo_patterns.core.walking import producer
 MOVES = frozenset(("broadcast_in_dim", "concatenate", "pad", "reshape", "reverse", "slice", "transpose"))
 
 
+def picked_operands(node: Node) -> Sequence[Node]:
+    """For a node that only picks elements of some operands, those. Its others are addresses or a condition."""
+    picked = {"gather": slice(1), "read": slice(1), "select": slice(1, 3), "write": slice(2)}
+    return node.operands if node.kind in MOVES else node.operands[picked.get(node.kind, slice(0))]
+
+
 def reshaped(b: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
     """A reshape that skips the reshapes before it."""
     while x.shape != tuple(shape) and (op := producer(x.value)) and op.name == "stablehlo.reshape":

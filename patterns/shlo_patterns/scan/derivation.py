@@ -1,5 +1,6 @@
 """Derives the coefficient and the offset of a step, by running it on affine expressions in the state."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from shlo_patterns.core.types import BOOL, Array
 from shlo_patterns.scan.affine import Affine
 from shlo_patterns.scan.batching import Steps
 from shlo_patterns.scan.coefficients import Coefficient, Numbers, joined
-from shlo_patterns.scan.compact import moved, reshaped
+from shlo_patterns.scan.compact import picked_operands, reshaped
 from shlo_patterns.scan.constant_powers import ConstantPower
 from shlo_patterns.scan.lanes import Layout
 from shlo_patterns.scan.packing import pack
@@ -92,18 +93,12 @@ class _Derivation:
         return Coefficient(self._numbers, live=self._b.constant(rows.reshape(1, *shape, layout.order), BOOL))
 
     def _derived(self, node: Node) -> _Expression:
-        b, operands = self._b, node.operands
+        operands = node.operands
         match self._numbers.semiring.role(node, self._variables):
             case "convert":
                 return self.expression(operands[0])
-            case "move" if node.kind in ("read", "write"):
-                data = operands[: 1 + (node.kind == "write")]
-                return self._moved(data, lambda parts: self._steps.window_op(node, parts))
-            case "move":
-                return self._moved(operands, lambda parts: moved(b, node, parts))
-            case "select":
-                condition = self._steps.value(operands[0])
-                return self._moved(operands[1:], lambda parts: b.select(self._like(condition, parts[0].rank), *parts))
+            case "pick":
+                return self._picked(node)
             case "plus":
                 return self._plus(node, *map(self.expression, operands))
             case "total":
@@ -143,13 +138,11 @@ class _Derivation:
         lhs, rhs = node.operands
         return (lhs, rhs) if lhs.depends_on(self._variables) else (rhs, lhs)
 
-    def _like(self, x: Tensor, rank: int) -> Tensor:
-        return reshaped(self._b, x, [*x.shape, *[1] * (rank - x.rank)])
-
     def _factor(self, x: Tensor) -> Coefficient:
-        return Coefficient(self._numbers, self._like(x, x.rank + self._behind))
+        return Coefficient(self._numbers, reshaped(self._b, x, [*x.shape, *[1] * self._behind]))
 
-    def _moved(self, operands: Sequence[Node], move: _Move) -> _Expression:
+    def _picked(self, node: Node) -> _Expression:
+        operands, move = picked_operands(node), functools.partial(self._steps.picked, node)
         coefficients, offsets = zip(*map(self.expression, operands), strict=True)
         coefficient = joined(coefficients, [*map(self._rank, operands)], move) if any(coefficients) else None
         return _Expression(coefficient, self.joined_offsets(offsets, [1 + len(x.shape) for x in operands], move))

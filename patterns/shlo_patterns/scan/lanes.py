@@ -87,6 +87,8 @@ def _passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
             free = [dim for dim in dims if dim not in (*batch, *contracted)]
             first = len(node.shape) - len(free) if index else len(batch)
             pairs = [*zip(batch, dims, strict=False), *((dim, first + i) for i, dim in enumerate(free))]
+        case "gather":
+            pairs = []
         case "reverse":
             pairs = [(dim, dim) for dim in dims if dim not in node.params]
         case "pad":

@@ -119,16 +119,17 @@ def _convolution(b: Builder, node: Node, operands: Sequence[Tensor], steps: int)
 
 def _gather(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
     dims, arrays = GatherDims.from_op(node.op), operands[0]
-    each = [0] * (arrays.shape[0] == steps)
+    each, sizes = [0] * (arrays.shape[0] == steps), list(node.op.attributes["slice_sizes"])
+    behind, rank = arrays.shape[1 + len(sizes) :], 1 + len(node.shape)
     dims = GatherDims(
-        offset_dims=_shifted(dims.offset_dims),
+        offset_dims=[*_shifted(dims.offset_dims), *range(rank, rank + len(behind))],
         collapsed_slice_dims=[0] * (not each) + _shifted(dims.collapsed_slice_dims),
         start_index_map=_shifted(dims.start_index_map),
         operand_batching_dims=each + _shifted(dims.operand_batching_dims),
         start_indices_batching_dims=each + _shifted(dims.start_indices_batching_dims),
         index_vector_dim=dims.index_vector_dim + 1,
     )
-    return [dims.build(b, arrays, *_each(operands[1:], steps), [1, *node.op.attributes["slice_sizes"]])]
+    return [dims.build(b, arrays, *_each(operands[1:], steps), [1, *sizes, *behind])]
 
 
 def _scatter(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:

@@ -7,13 +7,13 @@ from shlo_patterns.analysis.loops.loop import CountedLoop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Operation
+from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import producer, walk
+from shlo_patterns.scan.chlo_scans import as_while
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.plan import Plan, plan_for
 from shlo_patterns.scan.solving import solve
-from shlo_patterns.scan.unrolling import unrolled
 
 
 class Raising(NamedTuple):
@@ -37,8 +37,8 @@ class RaiseLoop(Pattern[Raising]):
     def rewrite(self, raising: Raising, b: Builder) -> Sequence[Operand]:
         loop, plan = raising
         if plan is None:
-            return unrolled(b, loop, loop.steps)
-        return solve(b, plan, [*map(b.tensor, unrolled(b, loop, plan.loop.skipped))])
+            return _unrolled(b, loop, loop.steps)
+        return solve(b, plan, [*map(b.tensor, _unrolled(b, loop, plan.loop.skipped))])
 
     def describe(self, raising: Raising) -> str:
         return str(raising.plan or ("its one step is inlined" if raising.loop.steps else "it takes no step"))
@@ -69,7 +69,7 @@ class UnrollLoop(Pattern[CountedLoop]):
         return loop
 
     def rewrite(self, loop: CountedLoop, b: Builder) -> Sequence[Operand]:
-        return unrolled(b, loop, loop.steps)
+        return _unrolled(b, loop, loop.steps)
 
     def describe(self, loop: CountedLoop) -> str:
         return f"{loop.steps} steps unrolled"
@@ -78,10 +78,39 @@ class UnrollLoop(Pattern[CountedLoop]):
         return Contract(relies_on=loop.relies_on)
 
 
+class ExpandChloScan(Pattern[Operation]):
+    """Spells a scan as a `while`, to be raised or unrolled."""
+
+    root = "chlo.scan"
+
+    def __init__(self, raising: RaiseLoop | None) -> None:
+        """With `raising`, a scan that it would not raise is left alone."""
+        self._raising = raising
+
+    def match(self, op: Operation) -> Operation:
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> Sequence[Operand]:
+        results = as_while(b, op)
+        loop = producer(results[0].value) if results else None
+        if self._raising and loop and loop.name == RaiseLoop.root:
+            self._raising.match(loop)
+        return results
+
+
 def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
-    return [RaiseLoop(options)]
+    raising = RaiseLoop(options)
+    return [raising] if options.form == "chlo" else [raising, ExpandChloScan(raising)]
 
 
 def loop_removal_patterns(unroll_limit: int, max_ops: int) -> list[Pattern[Any]]:
     """For a back end without loops: raises a loop, or else unrolls it."""
-    return [RaiseLoop(ScanOptions()), UnrollLoop(unroll_limit, max_ops)]
+    return [RaiseLoop(ScanOptions()), UnrollLoop(unroll_limit, max_ops), ExpandChloScan(None)]
+
+
+def _unrolled(b: Builder, loop: CountedLoop, steps: int) -> list[Value]:
+    """The carries after the first steps."""
+    carries = list(loop.op.operands)
+    for _ in range(steps):
+        carries = b.inline(loop.op.regions[1].blocks[0], carries)
+    return carries

@@ -8,7 +8,7 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.progressions import Progression, reduction_kind
 from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.scan.compact import MOVES
+from shlo_patterns.scan.compact import picked_operands
 
 _Range = tuple[int, int]
 _WIDENINGS = 3
@@ -30,7 +30,7 @@ def largest_magnitude(component: Component, loop: Loop) -> int:
         ranges = _ranges(component, steps, state)
         previous, state = state, _hull([state, *(ranges[s.after] for s in component.states)])
     # A side that still moves is held by nothing but the number of steps.
-    inputs = [ranges[x] for node in component.cycle for x in node.operands if x.dtype.is_integer and _is_data(node, x)]
+    inputs = [ranges[x] for node in component.cycle for x in _values(node)]
     low, high = _hull([state, *inputs])
     state = low - drift if state[0] < previous[0] else state[0], high + drift if state[1] > previous[1] else state[1]
     ranges = _ranges(component, steps, state)
@@ -46,8 +46,8 @@ def _range_of(past: Node, loop: Loop) -> _Range:
     return past.dtype.limits if source is None else _bounded(source, {}, 1)
 
 
-def _is_data(node: Node, operand: Node) -> bool:
-    return node.kind not in ("read", "write") or operand in node.operands[: 1 + (node.kind == "write")]
+def _values(node: Node) -> Sequence[Node]:
+    return picked_operands(node) or node.operands
 
 
 def _ranges(component: Component, steps: int, state: _Range) -> dict[Node, _Range]:
@@ -67,7 +67,7 @@ def _bounded(node: Node, ranges: dict[Node, _Range], steps: int) -> _Range:
 def _unbounded(node: Node, ranges: dict[Node, _Range], steps: int) -> _Range:
     if not (node.dtype.is_integer or node.dtype.is_bool) or any(x.dtype.real.is_float for x in node.operands):
         return node.dtype.limits
-    operands = [ranges[operand] for operand in node.operands if _is_data(node, operand)]
+    operands = [ranges[operand] for operand in _values(node)]
     (a, b), (c, d) = (operands[0], operands[-1]) if operands else [node.dtype.limits] * 2
     match node.kind:
         case "number" | "counter":
@@ -97,11 +97,9 @@ def _unbounded(node: Node, ranges: dict[Node, _Range], steps: int) -> _Range:
             return -d if a < 0 else 0, d
         case "and" if max(a, c) >= 0:
             return 0, min(high for low, high in operands if low >= 0)
-        case "select":
-            return _hull(operands[1:])
         case "reduce" if reduction_kind(node) in ("maximum", "minimum"):
             return _hull(operands[:1] if operands[1][0] == operands[1][1] in node.dtype.limits else operands)
-        case kind if kind in MOVES or kind in ("read", "write") or (kind == "convert" and node.dtype.is_integer):
+        case kind if picked_operands(node) or (kind == "convert" and node.dtype.is_integer):
             return _hull(operands)
     return node.dtype.limits
 

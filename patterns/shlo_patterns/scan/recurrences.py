@@ -10,21 +10,23 @@ from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import F32, I32, Array, DType, integer_type
-from shlo_patterns.scan.affine import Affine
 from shlo_patterns.scan.batching import Steps
-from shlo_patterns.scan.clamped import Clamp, derive_clamp, is_clamping
+from shlo_patterns.scan.choices import derive_choice, is_choosing
+from shlo_patterns.scan.clamped import derive_clamp, is_clamping
 from shlo_patterns.scan.coefficients import Numbers
 from shlo_patterns.scan.constant_steps import constant_coefficient
 from shlo_patterns.scan.derivation import derive
+from shlo_patterns.scan.forms import Maps
 from shlo_patterns.scan.lanes import Layout, layout_of
 from shlo_patterns.scan.ranges import largest_magnitude
-from shlo_patterns.scan.semirings import ORDERS, Semiring, identity_of, semirings_for
+from shlo_patterns.scan.semirings import HOLD, ORDERS, Semiring, identity_of, semirings_for
 
 MAX_ORDER = 128
 """How many elements of a state may mix. A step of the scan costs the cube of that."""
 
 CLAMPED = Semiring("clamped sum", None)
-"""Stands for the algebra of `Clamp`, which is no semiring."""
+CHOSEN = Semiring("choice", None)
+"""These two stand for the algebras of `Clamp` and `Choice`, which are no semirings."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Recurrence:
     @property
     def reorders(self) -> Node | None:
         """An op whose rounding the scan changes."""
-        exact = ("maximum", "minimum", "select")
+        exact = ("maximum", "minimum", "select", "choose")
         reduces = self.semiring.plus == "add"
         rounding = (
             node
@@ -58,10 +60,12 @@ class Recurrence:
             return 0
         return float(abs(self.constant if self.layout.order == 1 else np.linalg.eigvals(self.constant)).max())
 
-    def maps(self, steps: Steps, *, guarded: bool) -> Affine | Clamp:
+    def maps(self, steps: Steps, *, guarded: bool) -> Maps:
         semiring, dtype = self.semiring, self.dtype
         if semiring is CLAMPED:
             return derive_clamp(self.component, steps, dtype, self.infinity or math.inf)
+        if semiring is CHOSEN:
+            return derive_choice(self.component, steps, dtype)
         zero = identity_of(semiring.plus, dtype)
         if self.infinity:
             zero = self.infinity if semiring.plus == "minimum" else -self.infinity
@@ -111,12 +115,15 @@ def _algebra(component: Component, layout: Layout, dtype: DType) -> Semiring:
         if obstacle is None:
             return semiring
         obstacles.append(obstacle)
-    if len(component.states) == 1 and not dtype.is_complex and all(is_clamping(node, variables) for node in ops):
+    if layout.order == 1 and not dtype.is_complex and all(is_clamping(node, variables) for node in ops):
         return CLAMPED
+    if layout.order == 1 and is_choosing(component):
+        return CHOSEN
     # Blame the op that stops the algebra that gets furthest.
     obstacle = max(obstacles, key=lambda node: node.serial)
-    if obstacle.kind in ("read", "write", "gather", "scatter") and obstacle.operands[1].depends_on(variables):
-        raise Decline(f"the address of {obstacle} depends on the state")
+    for node in ops:
+        if node.kind in ("gather", "read", "write") and not HOLD.role(node, variables):
+            raise Decline(f"the address of {node} depends on the state")
     if obstacle.kind == "compare":
         raise Decline(f"{obstacle} tests the state")
     raise Decline(f"the step is not linear or associative in its state, because of {obstacle}")

@@ -8,9 +8,9 @@ from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import DType
-from shlo_patterns.scan.compact import MOVES
+from shlo_patterns.scan.compact import picked_operands
 
-Role = Literal["move", "select", "convert", "plus", "times", "total", "dot", "derived"]
+Role = Literal["pick", "convert", "plus", "times", "total", "dot", "derived"]
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,8 @@ class Semiring:
         """What a node does to the values that depend on `variables`, if that is affine."""
         depends = [operand.depends_on(variables) for operand in node.operands]
         kind, once = node.kind, sum(depends) == 1
-        if kind in MOVES or (kind in ("read", "write") and not any(depends[1 + (kind == "write") :])):
-            return "move"
-        if kind == "select" and not depends[0]:
-            return "select"
+        if picked := picked_operands(node):
+            return "pick" if sum(depends) == sum(operand.depends_on(variables) for operand in picked) else None
         if kind == "convert":
             return "convert"
         if kind == self.plus and (once or self.times):

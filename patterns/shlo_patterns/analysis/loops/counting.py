@@ -1,15 +1,13 @@
 """Finds a loop's counters and its trip count, in closed form."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shlo_patterns.analysis.loops.graph import Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progression, Progressions
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.core.errors import Decline
-
-_MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
-_NEGATED = {"LT": "GE", "LE": "GT", "GT": "LE", "GE": "LT", "EQ": "NE", "NE": "EQ"}
 
 
 class Carry(NamedTuple):
@@ -24,17 +22,22 @@ def trip_count(reader: Reader, condition: Node, carries: Sequence[Carry]) -> int
     """The number of steps: guessed from how the first step moves the counters, then proved for all steps."""
     guesses = _guess_counters(reader, carries)
     at_first = _evaluated(reader, 1, guesses, [condition])
-    if at_first.of(condition) == Progression(0):
-        return 0
-    steps = _first_failure(condition, at_first, negated=False)
-    if steps:
-        proved = counters(reader, carries, steps)
-        at_exit = {before: Progression(c.start + c.stride * steps) for before, c in proved.items()}
-        runs = _evaluated(reader, steps, proved, [condition]).of(condition) == Progression(1)
-        if runs and _evaluated(reader, 1, at_exit, [condition]).of(condition) == Progression(0):
-            return steps
+
+    def outcome(first: int, steps: int) -> Progression | None:
+        moved = {before: counter + counter.stride * first for before, counter in guesses.items()}
+        return _evaluated(reader, steps, moved, [condition]).of(condition)
+
+    turns = sorted({0, *_turning_points(condition, at_first)})
+    for step, following in itertools.zip_longest(turns, turns[1:]):
+        if outcome(step, 1) == Progression(0):
+            tested = {node for node in guesses if condition.depends_on(frozenset([node]))}
+            if not step or tested <= counters(reader, carries, step).keys():
+                return step
+        if following is None or outcome(step, following - step) != Progression(1):
+            break
     tests = [node for node in in_order([condition]) if node.kind == "compare" and at_first.of(node) is None]
-    states = frozenset(c.before for c in carries if c.before not in guesses and not _is_shifted(c))
+    steady = counters(reader, carries, 2)
+    states = frozenset(c.before for c in carries if c.before not in steady and not _is_shifted(c))
     culprit = next(iter(tests), condition)
     if culprit.depends_on(states):
         raise Decline(f"its exit depends on the state, in {culprit}")
@@ -83,24 +86,9 @@ def _is_shifted(carry: Carry) -> bool:
     return after.kind in ("add", "subtract") and all(x is carry.before or not x.varies for x in after.operands)
 
 
-def _first_failure(condition: Node, values: Progressions, *, negated: bool) -> int | None:
-    """The first step at which a condition is false, if its integers were unbounded."""
-    if condition.kind in ("reshape", "convert") and condition.operands[0].dtype.is_bool:
-        return _first_failure(condition.operands[0], values, negated=negated)
-    if condition.kind == "not":
-        return _first_failure(condition.operands[0], values, negated=not negated)
-    if condition.kind in ("and", "or"):
-        failures = [_first_failure(operand, values, negated=negated) for operand in condition.operands]
-        known = [failure for failure in failures if failure is not None]
-        return (min if (condition.kind == "and") != negated else max)(known, default=None)
-    if condition.kind != "compare":
-        return None
-    lhs, rhs = map(values.of, condition.operands)
-    if lhs is None or rhs is None:
-        return None
-    gap, direction = rhs - lhs, _NEGATED[condition.params[0]] if negated else condition.params[0]
-    if gap.stride > 0:
-        gap, direction = gap * -1, _MIRRORED[direction]
-    if direction in ("GT", "GE") or not gap.stride:
-        return None
-    return 1 if direction == "EQ" else max(0, -((gap.start + (direction == "LE")) // gap.stride))
+def _turning_points(condition: Node, values: Progressions) -> Iterator[int]:
+    """The steps at which a comparison may change its outcome, if its integers were unbounded."""
+    for node in in_order([condition]):
+        lhs, rhs = map(values.of, node.operands) if node.kind == "compare" else (None, None)
+        if lhs and rhs and (gap := lhs - rhs).stride:
+            yield from (max(step, 0) for step in (-(gap.start // gap.stride), -gap.start // gap.stride + 1))

@@ -14,7 +14,7 @@ from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
 from shlo_patterns.core.walking import ELEMENTWISE
 
-_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo"}
+_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +28,7 @@ class Node:
     - `number`: the scalar `params[0]`.
     - `counter`: the integer `params[0] + params[1] * step`.
     - `read`, `write`: `dynamic_slice` and `dynamic_update_slice`, at starts that need no clamping.
+    - `choose`: the first operand where it compares to the second in direction `params[0]`, else the second.
     - `chlo`: an elementwise op of CHLO.
 
     The operands of an elementwise node all have its shape.

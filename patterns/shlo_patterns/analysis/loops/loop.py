@@ -54,13 +54,14 @@ class CountedLoop:
         condition, body = (region.blocks[0] for region in op.regions)
         afters = reader.block(body, befores)
         unchanged = {x: initial for x, after, initial in zip(befores, afters, initials, strict=True) if after is x}
+        obstacles = len(reader.obstacles)
         roots = [*reader.block(condition, befores), *befores, *afters]
+        if reader.obstacles[obstacles:]:
+            raise Decline(f"in its condition, {reader.obstacles[obstacles]}")
         test, *nodes = graph.rebuild(roots, lambda old, new: unchanged.get(old, new))
         self._carries = [Carry(*carry) for carry in zip(nodes, nodes[len(initials) :], initials, strict=False)]
         self._changing = [carry for carry in self._carries if carry.before.kind == "variable"]
         self.steps = trip_count(reader, test, self._changing)
-        self.has_obstacle = bool(reader.obstacles)
-        """Whether the loop holds what cannot be analysed, such as an effect."""
 
     @property
     def relies_on(self) -> tuple[Operation, ...]:

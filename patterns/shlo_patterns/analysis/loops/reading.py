@@ -34,6 +34,8 @@ class Reader:
         self.graph = graph
         self._definitions: dict[Node, Node | None] = {}
         self._depth = 0
+        self._path: list[Node] = []
+        """The conditions under which the branch that is being read is taken."""
         self.consulted: list[Operation] = []
         """The ops before the loop that `definition` has looked into."""
         self.obstacles: list[str] = []
@@ -110,9 +112,17 @@ class Reader:
 
     def _branches(self, op: Operation, selector: Node, nodes: dict[Value, Node]) -> list[Node]:
         graph = self.graph
-        *branches, results = (self.block(region.blocks[0], [], nodes) for region in op.regions)
-        for index, branch in enumerate(branches):
-            taken = selector if selector.dtype.is_bool else graph.compare("EQ", selector, graph.number(index))
+        count = len(op.regions) - 1
+        tests = [
+            selector if selector.dtype.is_bool else graph.compare("EQ", selector, graph.number(i)) for i in range(count)
+        ]
+        paths = [*([test] for test in tests), [graph.apply("not", test) for test in tests]]
+        around, branches = self._path, []
+        for region, path in zip(op.regions, paths, strict=True):
+            self._path = [*around, *path]
+            branches.append(self.block(region.blocks[0], [], nodes))
+        self._path, results = around, branches.pop()
+        for taken, branch in zip(tests, branches, strict=True):
             results = [
                 x if x is y else graph.make("select", [graph.spread(taken, x.shape), x, y], x.shape, x.dtype, (), value)
                 for x, y, value in zip(branch, results, op.results, strict=True)
@@ -124,6 +134,11 @@ class Reader:
         kind, params = _kind_and_params(op, result)
         if kind in ("select", "clamp"):
             operands = [self.graph.spread(operand, shape) for operand in operands]
+        for taken in self._path if kind in ("divide", "remainder") and dtype.is_integer else ():
+            # The branch may be there to avoid a division by zero, which traps on some back ends.
+            operands[1] = self.graph.apply(
+                "select", taken, operands[1], self.graph.spread(self.graph.number(1, dtype), shape)
+            )
         return self.graph.make(kind, operands, shape, dtype, params, result)
 
 

@@ -9,6 +9,8 @@ from shlo_patterns.analysis.loops.progressions import Progressions, progression_
 from shlo_patterns.analysis.loops.reading import Reader, captures
 from shlo_patterns.core.types import I32, I64
 
+_MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}
+
 
 class Simplifier:
     """The `replace` of `Graph.rebuild`, for a step whose counters are known."""
@@ -54,12 +56,17 @@ class Simplifier:
         condition, on_true, on_false = node.operands
         if (scalar := repeated_scalar(condition)).kind == "number":
             return on_true if scalar.params[0] else on_false
-        if condition.kind == "compare" and on_true.dtype.is_integer and set(condition.operands) == {on_true, on_false}:
-            if (direction := condition.params[0]) not in ("EQ", "NE") and on_true is not on_false:
-                greater = (direction in ("GT", "GE")) == (condition.operands[0] is on_true)
-                return _renamed(self._graph, node, "maximum" if greater else "minimum", condition.operands)
+        if condition.kind != "compare" or len(condition.params) > 1:
+            return node
+        [direction] = condition.params
+        if direction in _MIRRORED and on_true is not on_false and set(condition.operands) == {on_true, on_false}:
+            direction = direction if condition.operands[0] is on_true else _MIRRORED[direction]
+            if node.dtype.is_float:
+                return self._graph.make("choose", [on_true, on_false], node.shape, node.dtype, [direction], node.value)
+            kind = "maximum" if direction in ("GT", "GE") else "minimum"
+            return self(node, _renamed(self._graph, node, kind, condition.operands))
         # select(x != x, x, x * y) is x * y: this is how a raised inner loop keeps two factors apart.
-        is_nan = condition.kind == "compare" and condition.params == ("NE",) and set(condition.operands) == {on_true}
+        is_nan = direction == "NE" and set(condition.operands) == {on_true}
         return on_false if is_nan and on_false.kind == "multiply" and on_true in on_false.operands else node
 
     def _clamped(self, starts: Sequence[Node], array: Node, window: Sequence[int]) -> list[Node]:
@@ -99,7 +106,7 @@ class Simplifier:
         return starts
 
     def _gather(self, node: Node) -> Node:
-        array, indices = node.operands
+        indices = node.operands[1]
         dims, window = GatherDims.from_op(node.op), list(node.op.attributes["slice_sizes"])
         if not node.size or indices.size != len(dims.start_index_map) or math.prod(window) != node.size:
             return node

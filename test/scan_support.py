@@ -1,0 +1,50 @@
+"""What the tests of `raise-scan` share: loops from JAX, and comparing them before and after."""
+
+import jax
+import ml_dtypes
+import numpy as np
+
+from support import assert_same_bits, interpret, op_names, rewritten
+
+_TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-11}
+
+
+def module_of(function, *inputs):
+    with jax.enable_x64(any(np.asarray(x).dtype.name in ("float64", "int64", "uint64") for x in inputs)):
+        return jax.jit(function, keep_unused=True).lower(*inputs).as_text()
+
+
+def drawn(spec, rng):
+    """An array from a spelling such as `f32:5x3`. Floats lie between -1 and 1, and integers between -9 and 9."""
+    name, _, sizes = spec.partition(":")
+    shape = [int(size) for size in sizes.split("x") if size]
+    if name == "b":
+        return np.asarray(rng.random(shape) < 0.3)
+    if name[0] in "iu":
+        return np.asarray(rng.integers(-9 * (name[0] == "i"), 10, shape), f"{name[0]}{int(name[1:]) // 8}")
+    if name == "c64":
+        return np.asarray(0.7 * (rng.uniform(-1, 1, shape) + 1j * rng.uniform(-1, 1, shape)), np.complex64)
+    return np.asarray(rng.uniform(-1, 1, shape), ml_dtypes.bfloat16 if name == "bf16" else f"float{name[1:]}")
+
+
+def raised(text, options=""):
+    """The module after `raise-scan`, which must leave no loop."""
+    after, remarks = rewritten(text, f"raise-scan{{{options}}}")
+    assert "stablehlo.while" not in op_names(after), [remark.message for remark in remarks]
+    return after
+
+
+def assert_close(actual, expected):
+    """Exact for integers and bools. Floats may differ by rounding, relative to the largest."""
+    for got, want in zip(actual, expected, strict=True):
+        if want.dtype.name not in _TOLERANCES:
+            assert_same_bits(got, want)
+            continue
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        tolerance, got, want = _TOLERANCES[want.dtype.name], got.astype(complex), want.astype(complex)
+        scale = abs(want[np.isfinite(want)]).max(initial=0)
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+
+
+def assert_raises_and_agrees(text, inputs, options="", run=interpret):
+    assert_close(run(raised(text, options), *inputs), interpret(text, *inputs))

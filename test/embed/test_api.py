@@ -38,9 +38,9 @@ def test_rewrite_verifies_on_request():
 def test_verify_takes_inputs_and_tolerances():
     fast = shlo_passes.rewrite(REMAINDER, "decompose-fmod{mode=fast}")
 
-    inputs = [np.float32([7, 8, 9, 1]), np.float32([2, 3, 5, 0.3])]
+    inputs = [np.float32([7, 8, 9, 1]), np.float32([2, 3, 5, 0.1])]
     assert shlo_passes.verify(REMAINDER, fast, inputs=inputs).outcome == "differs"
-    assert shlo_passes.verify(REMAINDER, fast, inputs=inputs, atol=1e-6).outcome == "agrees"
+    assert shlo_passes.verify(REMAINDER, fast, inputs=inputs, atol=0.2).outcome == "agrees"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from shlo_patterns.core.tensor import Arithmetic, Scalar, Tensor
 from shlo_patterns.core.types import DYNAMIC, Array
 from shlo_patterns.torch import references
 from shlo_patterns.torch.arrays import at_least_1d, cast, cast_array, crop, flatten, wrap_dim
-from shlo_patterns.torch.dialect import constant_of, operands_if, tensor_type, torch_name
+from shlo_patterns.torch.dialect import operands_if, tensor_type, torch_name
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.places import combiner, elementwise_along, subscripted
 from shlo_patterns.torch.subscripts import Subscript
@@ -93,16 +93,19 @@ class LowerIndexSelect(AtenPattern):
 class _Elementwise(AtenPattern):
     """An op whose index has one entry for each element that it reads or writes."""
 
-    def repair(self, call: Call, x: Array, dim: int, index: Array, *_: object) -> None:
-        for repeated in _uniform_dims(call):
-            if repeated != dim % index.ndim and index.size:
+    def arguments(self, op: Operation) -> list[Any]:
+        """The op's own, after the dimensions along which its index does not vary."""
+        return [_uniform_dims(op.operands[2]), *super().arguments(op)]
+
+    def repair(self, call: Call, uniform: list[int], x: Array, dim: int, index: Array, *_: object) -> None:
+        for repeated in uniform if index.size else ():
+            if repeated != dim % index.ndim:
                 index[...] = index.take([0], repeated)
         references.into_range(index, _size(x, dim))
 
 
-def _uniform_dims(call: Call) -> list[int]:
-    """The dimensions along which the index was expanded, as graph networks do to move whole rows."""
-    index: Value = call.op.operands[2]
+def _uniform_dims(index: Value) -> list[int]:
+    """The dimensions along which an index was expanded, as graph networks do to move whole rows."""
     expanded = operands_if(index, "aten.expand", "aten.expand_as", "aten.broadcast_to")
     if not expanded:
         return []
@@ -125,7 +128,7 @@ class LowerScatter(_Elementwise):
 
     def arguments(self, op: Operation) -> list[Any]:
         """Those of `scatter_reduce`."""
-        arguments = [constant_of(operand) for operand in op.operands]
+        arguments = super().arguments(op)
         if torch_name(op) == "aten.scatter_add":
             return [*arguments, "sum"]
         return [_REDUCTIONS.get(x, x) if isinstance(x, str) else x for x in arguments]
@@ -134,6 +137,7 @@ class LowerScatter(_Elementwise):
         self,
         b: Builder,
         call: Call,
+        uniform: list[int],
         x: Tensor,
         dim: int,
         index: Tensor,
@@ -144,7 +148,7 @@ class LowerScatter(_Elementwise):
         if 0 in index.shape:  # PyTorch checks nothing else about an empty index.
             return x
         target, values = at_least_1d(x), cast(b, source, x.dtype)
-        places = elementwise_along(b, target, wrap_dim(dim, x.rank), index, _uniform_dims(call))
+        places = elementwise_along(b, target, wrap_dim(dim, x.rank), index, uniform)
         values = crop(b, values, places.sizes()) if values.rank else values
         result = places.write(b, target, values, reduce, include_self=include_self)
         return result if x.rank else result.reshape([])
@@ -152,6 +156,7 @@ class LowerScatter(_Elementwise):
     def compute(
         self,
         call: Call,
+        uniform: list[int],
         x: Array,
         dim: int,
         index: Array,
@@ -173,14 +178,16 @@ class LowerGather(_Elementwise):
 
     ops = ("gather",)
 
-    def lower(self, b: Builder, call: Call, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
+    def lower(
+        self, b: Builder, call: Call, uniform: list[int], x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False
+    ) -> Tensor:
         if 0 in index.shape:
             return b.full_like(index, 0, x.dtype)
         table = at_least_1d(x)
-        result = elementwise_along(b, table, wrap_dim(dim, x.rank), index, _uniform_dims(call)).read(b, table)
+        result = elementwise_along(b, table, wrap_dim(dim, x.rank), index, uniform).read(b, table)
         return result if index.rank else result.reshape([])
 
-    def compute(self, call: Call, x: Array, dim: int, index: Array, *_: bool) -> Array:
+    def compute(self, call: Call, uniform: list[int], x: Array, dim: int, index: Array, *_: bool) -> Array:
         if not index.size:
             return np.zeros(index.shape)
         return np.asarray(np.atleast_1d(x)[references.elementwise_key(dim, index)]).reshape(index.shape)

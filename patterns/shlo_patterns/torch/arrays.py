@@ -10,8 +10,6 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Arithmetic, Scalar, Size, Tensor, product, shape_from
 from shlo_patterns.core.types import DYNAMIC, F32, I32, Array, DType
 
-_DYNAMIC_SIZE_LIMIT = 2**31
-
 
 def wrap_dim(dim: int, rank: int) -> int:
     """A dimension counted from the front. A 0-d tensor counts as having one."""
@@ -102,20 +100,12 @@ def size_as(b: Builder, size: Size, dtype: DType = I32) -> Tensor:
     return size.astype(dtype) if isinstance(size, Tensor) else b.constant(size, dtype)
 
 
-def running(b: Builder, x: Tensor, dim: int, combine: str, identity: Scalar) -> Tensor:
-    """The inclusive scan of `stablehlo.<combine>`. Each step doubles the length that an element has folded."""
-    length = _DYNAMIC_SIZE_LIMIT if x.shape[dim] == DYNAMIC else x.shape[dim]
-    for step in range(max(length - 1, 0).bit_length()):
-        x = b.elementwise(combine, b.pad(x, identity, dim, low=2**step, high=-(2**step)), x)
-    return x
-
-
 def floor_divide(b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
-    """Integer division that rounds down."""
+    """Integer division that rounds down, in ops that `stablehlo-refine-shapes` can fold: it may give a size."""
     quotient = b.divide(lhs, rhs)
     if lhs.dtype.is_unsigned:
         return quotient
-    return b.select(b.not_equal(quotient * rhs, lhs) & ((lhs ^ rhs) < 0), quotient - 1, quotient)
+    return b.select(b.not_equal(quotient * rhs, lhs) & b.not_equal(lhs < 0, rhs < 0), quotient - 1, quotient)
 
 
 def extreme(dtype: DType, *, greatest: bool) -> Scalar:

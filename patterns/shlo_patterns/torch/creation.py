@@ -1,11 +1,11 @@
 """Tensors made from numbers, which torch-mlir builds through f64, with dynamic shapes, or not at all."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from shlo_patterns.core.builder import Builder
-from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.tensor import Arithmetic, Size, Tensor
@@ -29,10 +29,12 @@ class LowerArange(AtenPattern):
         whole = all(x.dtype.is_integer if isinstance(x, Tensor) else isinstance(x, int) for x in (start, end, step))
         length: Size = call.shape[0]
         if length == DYNAMIC:
+            first, last, stride = (cast(b, x, I64 if whole else F64) for x in (start, end, step))
             if not whole:
-                raise Decline("the length depends on floats that are known only at run time")
-            first, last, stride = (cast(b, x, I64) for x in (start, end, step))
-            length = b.maximum(0 - floor_divide(b, first - last, stride), 0).astype(I32)
+                count = b.elementwise("ceil", (last - first) / stride)
+            else:
+                count = last - first if step == 1 else 0 - floor_divide(b, first - last, stride)
+            length = b.maximum(count, 0).astype(I32)
         elif not whole and not any(isinstance(x, Tensor) for x in (start, step)):
             return b.constant(self.compute(call, start, end, step), call.dtype)  # PyTorch computes these in f64.
         dtype = call.dtype if call.dtype.is_integer or call.dtype == F64 else F32
@@ -41,7 +43,7 @@ class LowerArange(AtenPattern):
         return steps if start == 0 else steps + cast(b, start, dtype)
 
     def compute(self, call: Call, start: Any, end: Any, step: Any) -> Array:
-        length = len(range(start, end, step)) if call.shape[0] == DYNAMIC else call.shape[0]
+        length = math.ceil((end - start) / step) if call.shape[0] == DYNAMIC else call.shape[0]
         return cast_array(start + np.arange(length) * step, call.dtype)
 
     def repair(self, call: Call, start: Any, end: Any, step: Any) -> None:

@@ -10,7 +10,8 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Size, Tensor
 from shlo_patterns.core.types import DYNAMIC, I32, Array
 from shlo_patterns.torch import references
-from shlo_patterns.torch.arrays import along, running, size_as
+from shlo_patterns.torch.arrays import along, size_as
+from shlo_patterns.torch.cumulative import running
 from shlo_patterns.torch.dialect import torch_name
 from shlo_patterns.torch.embedding import occurrences, repair_row_count, rows_of, summed_by_row, without_padding
 from shlo_patterns.torch.ordering import sort_along
@@ -29,7 +30,7 @@ def _check(indices: Tensor, mode: int) -> None:
 
 def _bags(b: Builder, indices: Tensor, offsets: Tensor) -> Tensor:
     """The bag of each index: one less than the number of bags that start at or before it."""
-    return running(b, occurrences(b, indices.size(0), offsets), 0, "add", 0) - 1
+    return running(b, occurrences(b, indices.size(0), offsets), 0, "sum") - 1
 
 
 def _bags_array(indices: Array, offsets: Array) -> Array:
@@ -237,6 +238,6 @@ class LowerEmbeddingBagBackward(AtenPattern):
 def _frequencies(b: Builder, indices: Tensor, num_weights: Size) -> Tensor:
     """What PyTorch's CPU kernel divides by: for the k-th distinct index, the count of the k-th index in order."""
     counts = occurrences(b, num_weights, indices)
-    rank = running(b, b.minimum(counts, 1), 0, "add", 0) - 1
+    rank = running(b, b.minimum(counts, 1), 0, "sum") - 1
     ordered, _ = sort_along(b, indices, 0)
     return rows_of(b, counts, rows_of(b, ordered, rows_of(b, rank, indices)))

@@ -18,8 +18,8 @@ from shlo_patterns.torch.arrays import (
     expand,
     expand_together,
     flatten,
-    running,
 )
+from shlo_patterns.torch.cumulative import running
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.places import combiner, subscripted
 from shlo_patterns.torch.subscripts import Subscript
@@ -66,7 +66,7 @@ class LowerIndexPut(AtenPattern):
         return references.write(x, key, cast_array(values, call.dtype), call.dtype, "sum" if accumulate else None)
 
     def repair(self, call: Call, x: Array, indices: IndexArrays, values: Array, *_: bool) -> None:
-        references.repair_subscript(x, indices, values.shape)
+        references.repair_subscript(x, indices, [DYNAMIC if size == 1 else size for size in values.shape])
 
 
 def _without_first(x: Tensor, dims: int) -> Tensor:
@@ -159,7 +159,7 @@ class LowerMaskedScatter(AtenPattern):
 
     def lower(self, b: Builder, call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         x, mask = expand_together(b, [x, mask.astype(BOOL)])
-        flat, slots = flatten(source), running(b, flatten(mask).astype(I32), 0, "add", 0) - 1
+        flat, slots = flatten(source), running(b, flatten(mask).astype(I32), 0, "sum") - 1
         return b.select(mask, subscripted(b, flat, {0: slots.reshape(x.sizes())}).read(b, flat), x)
 
     def compute(self, call: Call, x: Array, mask: Array, source: Array) -> Array:

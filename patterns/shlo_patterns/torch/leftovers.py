@@ -31,9 +31,13 @@ def refuse_torch_ops(module: Operation, pass_name: str) -> None:
 
 
 def require_understood(module: Operation, declined: Sequence[Remark]) -> None:
-    """No op may be left that torch-mlir does not even have a definition of."""
+    """No op may be left that torch-mlir has no definition of."""
     reasons = {remark.position: remark.message for remark in declined}
     _refuse([op for op in walk(module) if op.name == OPERATOR], _NO_LOWERING, reasons)
+
+
+def require_none(declined: Sequence[Remark]) -> None:
+    _fail([(remark.position, remark.op, remark.message) for remark in declined])
 
 
 def require_lowered(module: Operation) -> None:
@@ -48,10 +52,13 @@ def require_pure(function: Operation) -> None:
 
 
 def _refuse(ops: Sequence[Operation], reason: str, reasons: Mapping[Position, str] | None = None) -> None:
-    lines = {}
-    for op in ops:
-        position, name = position_of(op.location), f"torch.{torch_name(op)}" if torch_name(op) else op.name
-        lines[f"{position}: error: cannot lower {name}: {(reasons or {}).get(position, reason)}"] = None
+    positions = [position_of(op.location) for op in ops]
+    names = [f"torch.{torch_name(op)}" if torch_name(op) else op.name for op in ops]
+    _fail([(where, name, (reasons or {}).get(where, reason)) for where, name in zip(positions, names, strict=True)])
+
+
+def _fail(failures: Sequence[tuple[Position, str, str]]) -> None:
+    lines = [f"{where}: error: cannot lower {name}: {why}" for where, name, why in dict.fromkeys(failures)]
     if lines:
         more = [f"and {len(lines) - _MOST_LISTED} more"] if len(lines) > _MOST_LISTED else []
-        raise PassError("\n".join([*list(lines)[:_MOST_LISTED], *more]))
+        raise PassError("\n".join([*lines[:_MOST_LISTED], *more]))

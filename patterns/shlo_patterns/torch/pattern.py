@@ -31,15 +31,19 @@ _MOST_SIZES_TRIED = 2000
 
 
 @dataclass(frozen=True)
-class Call:
-    """An ATen op, with Python values in place of its constant arguments."""
+class Slot:
+    """Among a call's arguments, stands for one of its tensors."""
 
-    op: Operation
+    number: int
+
+
+@dataclass(frozen=True)
+class Call:
+    """An ATen op as plain Python values. A reference runs on it after the op itself is gone."""
+
     name: str
     arguments: Sequence[Any]
-    inputs: tuple[Value, ...]
-    """The tensors among the arguments and in their lists, each once."""
-    input_types: Sequence[TensorType]
+    inputs: Sequence[TensorType]
     results: Sequence[TensorType]
 
     @property
@@ -50,18 +54,21 @@ class Call:
     def shape(self) -> Shape:
         return self.results[0].shape
 
-    def bind(self, stand_ins: Sequence[object]) -> list[Any]:
-        """The arguments, with a stand-in for each of the inputs."""
-
-        def bound(argument: object) -> object:
-            if isinstance(argument, list):
-                return [bound(element) for element in argument]
-            return stand_ins[self.inputs.index(argument)] if is_value(argument) else argument
-
-        return [bound(argument) for argument in self.arguments]
+    def bind(self, tensors: Sequence[object]) -> list[Any]:
+        """The arguments, with these tensors in their slots."""
+        return _mapped(self.arguments, lambda x: tensors[x.number] if isinstance(x, Slot) else x)
 
 
-class AtenPattern(Pattern[Call]):
+@dataclass(frozen=True)
+class Site:
+    """A call, and where it stands in the module."""
+
+    call: Call
+    inputs: tuple[Value, ...]
+    op: Operation
+
+
+class AtenPattern(Pattern[Site]):
     """Lowers ATen ops between `torch_c` casts. The three methods below take the op's arguments last."""
 
     ops: ClassVar[tuple[str, ...]]
@@ -88,38 +95,41 @@ class AtenPattern(Pattern[Call]):
     def concerns(self, op: Operation) -> bool:
         return torch_name(op).removeprefix("aten.") in self.ops
 
-    def match(self, op: Operation) -> Call:
+    def match(self, op: Operation) -> Site:
         arguments = self.arguments(op)
-        inputs = tuple(dict.fromkeys(_values_in(arguments)))
-        for value in inputs:
-            if not is_torch_tensor(value):
-                raise Decline(f"an argument of type {value.type} is known only at run time")
         try:
             bound = _signature(type(self)).bind(self, None, None, *arguments)
         except TypeError as error:
             raise Decline(f"its arguments are not those of {torch_name(op)}: {error}") from None
         for name, argument in bound.arguments.items():
             takes_tensors = re.search("Tensor|object", str(bound.signature.parameters[name].annotation))
-            if not takes_tensors and any(True for _ in _values_in([argument])):
+            if any(not (takes_tensors and is_torch_tensor(value)) for value in _values_in([argument])):
                 raise Decline(f"argument {name} is not a constant")
-        types = [tensor_type(value) for value in inputs], [tensor_type(result) for result in op.results]
-        return Call(op, torch_name(op).removeprefix("aten."), arguments, inputs, *types)
+        inputs = tuple(dict.fromkeys(_values_in(arguments)))
+        call = Call(
+            torch_name(op).removeprefix("aten."),
+            _mapped(arguments, lambda x: Slot(inputs.index(x)) if is_value(x) else x),
+            [tensor_type(value) for value in inputs],
+            [tensor_type(result) for result in op.results],
+        )
+        return Site(call, inputs, op)
 
-    def rewrite(self, call: Call, b: Builder) -> list[Value]:
+    def rewrite(self, site: Site, b: Builder) -> list[Value]:
+        call = site.call
         tensors = [
             b.tensor(b.create("torch_c.to_builtin_tensor", [value], [b.type(type_.shape, type_.dtype)]).result)
-            for value, type_ in zip(call.inputs, call.input_types, strict=True)
+            for value, type_ in zip(site.inputs, call.inputs, strict=True)
         ]
         lowered = self.lower(b, call, *call.bind(tensors))
         results = [lowered] if isinstance(lowered, Tensor) else lowered
         return [
             b.create("torch_c.from_builtin_tensor", [_typed_as(b, tensor, type_)], [result.type]).result
-            for tensor, type_, result in zip(results, call.results, call.op.results, strict=True)
+            for tensor, type_, result in zip(results, call.results, site.op.results, strict=True)
         ]
 
-    def contract(self, call: Call) -> Contract:
-        compute, make_valid = functools.partial(self._compute, call), functools.partial(self._make_valid, call)
-        return Contract(reference=Reference(call.inputs, compute, make_valid))
+    def contract(self, site: Site) -> Contract:
+        compute, make_valid = (functools.partial(method, site.call) for method in (self._compute, self._make_valid))
+        return Contract(reference=Reference(site.inputs, compute, make_valid))
 
     def _compute(self, call: Call, *arrays: Array) -> list[Array]:
         with np.errstate(all="ignore"):
@@ -154,6 +164,10 @@ def _signature(pattern: type[AtenPattern]) -> inspect.Signature:
     return inspect.signature(lower)
 
 
+def _mapped(arguments: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
+    return [_mapped(x, function) if isinstance(x, list) else function(x) for x in arguments]
+
+
 def _values_in(arguments: Sequence[Any]) -> Iterator[Value]:
     for argument in arguments:
         if isinstance(argument, list):
@@ -172,7 +186,7 @@ def _typed_as(b: Builder, tensor: Tensor, type_: TensorType) -> Tensor:
 def _candidate_shapes(call: Call, arrays: Sequence[Array]) -> Iterator[list[Shape]]:
     """The arrays' own shapes, then those with other sizes in the dynamic dimensions."""
     yield [array.shape for array in arrays]
-    declared = [type_.shape for type_ in call.input_types]
+    declared = [type_.shape for type_ in call.inputs]
     unknown = sum(shape.count(DYNAMIC) for shape in declared)
     seen = [size for shape in (*(x.shape for x in arrays), *(x.shape for x in call.results)) for size in shape]
     choices = [*dict.fromkeys([*(size for size in seen if size > 1), 2, 1])] if unknown else []

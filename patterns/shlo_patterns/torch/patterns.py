@@ -2,6 +2,7 @@
 
 from shlo_patterns.torch.along_dim import LowerGather, LowerIndexSelect, LowerIndexWrite, LowerScatter
 from shlo_patterns.torch.creation import LowerArange
+from shlo_patterns.torch.cumulative import LowerCumulative
 from shlo_patterns.torch.diagonals import LowerDiagonal, LowerDiagonalScatter
 from shlo_patterns.torch.embedding import LowerEmbedding, LowerEmbeddingBackward
 from shlo_patterns.torch.embedding_bag import LowerEmbeddingBag, LowerEmbeddingBagBackward
@@ -44,6 +45,7 @@ ALL: tuple[AtenPattern, ...] = (
     LowerRoundedDivision(),
     # What indices are made by
     LowerArange(),
+    LowerCumulative(),
     LowerSort(),
     LowerArgExtreme(),
 )

@@ -13,10 +13,10 @@ from shlo_patterns.torch.dialect import (
     LIST,
     constant_of,
     create_before,
-    replace,
     is_constant,
     is_value,
     operands_if,
+    replace,
     tensor_type,
 )
 from shlo_patterns.torch.pattern import fits

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shlo_patterns.core.types import Array, DType
+from shlo_patterns.core.types import DYNAMIC, Array, DType
 from shlo_patterns.torch.places import identity
 
 Key = tuple[Any, ...]
@@ -28,7 +28,7 @@ def dim_key(x: Array, dim: int, index: Array) -> Key:
 def elementwise_key(dim: int, index: Array) -> Key:
     """The subscript of `gather` and `scatter`, for a tensor with at least one dimension."""
     index = np.atleast_1d(index)
-    key = list(np.indices(index.shape))
+    key: list[Array] = list(np.indices(index.shape))
     key[dim] = index
     return tuple(key)
 
@@ -81,9 +81,10 @@ def into_range(index: Array, size: int, *, negative: bool = False) -> None:
 def repair_subscript(x: Array, indices: Sequence[Array | None], selection: Sequence[int]) -> None:
     """Brings integers into range, and makes masks select as many elements as `selection` has room for.
 
-    `selection` is the shape of the values or of the result, in which 1 and -1 set no number.
+    `selection` is the shape of the values or of the result, in which -1 sets no number.
     """
-    dim, indexed, masks, lengths = 0, [], [], []
+    indexed: list[int] = []
+    dim, masks, lengths = 0, [], []
     for index in indices:
         span = index.ndim if index is not None and _is_mask(index) else 1
         if index is not None:
@@ -92,12 +93,12 @@ def repair_subscript(x: Array, indices: Sequence[Array | None], selection: Seque
                 masks.append(index)
             else:
                 into_range(index, x.shape[dim], negative=True)
-                lengths += index.shape[-1:]
+                lengths += [size for size in index.shape[-1:] if size != 1]
         dim += span
     adjacent = indexed[-1] - indexed[0] + 1 == len(indexed)
     windows_after = x.ndim - (indexed[-1] + 1 if adjacent else len(indexed))
     lengths += selection[::-1][windows_after : windows_after + 1]
-    counts = [size for size in lengths if size not in (1, -1)] or [np.count_nonzero(mask) for mask in masks]
+    counts = [size for size in lengths if size != DYNAMIC] or [np.count_nonzero(mask) for mask in masks]
     for mask in masks:
         count = counts[0] if counts[0] <= mask.size else 1
         if np.count_nonzero(mask) != count:

@@ -59,7 +59,8 @@ def repair_divisor(call: Call, rhs: Array | Scalar) -> None:
 
 def opposes(b: Builder, rest: Tensor, divisor: Tensor) -> Tensor:
     """Whether a remainder is not zero, and has the other sign than its divisor."""
-    # On bits, since XLA compares a subnormal as zero.
+    if rest.dtype.is_integer:
+        return b.not_equal(rest, 0) & b.not_equal(rest < 0, divisor < 0)
+    # On bits, since XLA compares a subnormal as zero. Taking 1 from the bits of -0 wraps, and leaves it out.
     bits = integer_type(rest.dtype.bits)
-    magnitude = rest.bitcast(bits) & bits.limits[1] if rest.dtype.is_float else rest
-    return b.not_equal(magnitude, 0) & ((rest.bitcast(bits) ^ divisor.bitcast(bits)) < 0)
+    return (rest.bitcast(bits) ^ (divisor.bitcast(bits) & bits.limits[0])) - 1 < -1

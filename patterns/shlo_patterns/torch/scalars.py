@@ -129,6 +129,8 @@ def _sizes(extents: Tensor) -> list[Size]:
 
 def _counterpart(b: Builder, op: Operation, operands: Sequence[Tensor]) -> Tensor:
     dtype = _dtype(op.result.type)
+    if op.name == "arith.xori" and dtype.is_bool:
+        return b.not_equal(*operands)  # Unlike xor, `stablehlo-refine-shapes` folds it.
     if op.name in _ELEMENTWISE:
         return b.elementwise(_ELEMENTWISE[op.name], *operands)
     if op.name in _CONVERSIONS:

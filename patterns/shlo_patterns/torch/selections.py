@@ -51,7 +51,8 @@ def _capacity(op: Operation) -> int:
 
 
 def _values_sized_like(read: Operation) -> list[Value]:
-    capacity, found, pending = _capacity(read), {}, [read.result]
+    capacity, pending = _capacity(read), [read.result]
+    found: dict[Value, None] = {}
     while pending:
         value = pending.pop()
         if value in found:

@@ -36,7 +36,7 @@ class FoldScalarConversion(Pattern[Splat]):
         return Splat(cast_array(number, dtype), static_shape(op.result), dtype)
 
     def rewrite(self, splat: Splat, b: Builder) -> list[Tensor]:
-        return [b.full(splat.shape, splat.number[()], splat.dtype)]
+        return [b.full(splat.shape, splat.number.item(), splat.dtype)]
 
 
 class DropIdentity(Pattern[Value]):

@@ -1,7 +1,5 @@
 """Reads and writes through views. `y[1:3, i] = v` is an `index_put` between a slice and a `slice_scatter`."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +14,10 @@ from shlo_patterns.torch.arrays import (
     along,
     cast,
     cast_array,
-    expand,
-    expand_together,
-    flatten,
-    running,
     size_as,
     wrap_dim,
 )
-from shlo_patterns.torch.dialect import constant_of, is_value, tensor_type, torch_name
+from shlo_patterns.torch.dialect import constant_of, is_value
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.places import Places, subscripted
 from shlo_patterns.torch.subscripts import Subscript
@@ -48,8 +42,8 @@ def _strided(b: Builder, x: Tensor, dim: int, start: Size, length: Size, step: i
 
 
 def _slice_key(x: Array, dim: int, start: Any, end: Any, step: int) -> references.Key:
-    bounds = (None if bound is None else int(bound) for bound in (start, end))
-    return (*[slice(None)] * (dim % x.ndim), slice(*bounds, step))
+    first, last = (None if bound is None else int(bound) for bound in (start, end))
+    return (*[slice(None)] * (dim % x.ndim), slice(first, last, step))
 
 
 class LowerSliceScatter(AtenPattern):

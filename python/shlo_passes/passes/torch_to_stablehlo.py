@@ -8,17 +8,27 @@ from shlo_passes.toolchain.bindings import TORCH_MLIR
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation, host_of
+from shlo_patterns.core.remarks import Remark
 from shlo_patterns.core.types import is_tensor
 from shlo_patterns.core.walking import walk
 from shlo_patterns.torch.creation import LowerUnsignedLiteral
-from shlo_patterns.torch.leftovers import refuse_torch_ops, require_lowered, require_pure, require_understood
+from shlo_patterns.torch.leftovers import (
+    refuse_torch_ops,
+    require_lowered,
+    require_none,
+    require_pure,
+    require_understood,
+)
 from shlo_patterns.torch.pattern import AtenPattern
 from shlo_patterns.torch.patterns import ALL
-from shlo_patterns.torch.preparing import simplify, prepare
+from shlo_patterns.torch.preparing import prepare, simplify
 from shlo_patterns.torch.scalars import legalize_scalars, scalars_as_tensors_in_signature
 from shlo_patterns.torch.tidying import tidying_patterns
 
 _PLACEHOLDER = "shlo_passes.placeholder"
+_DECOMPOSITIONS = (
+    "torchdynamo-export-to-torch-backend-pipeline{backend-legal-ops=aten.fmod.Tensor,aten.index_put,aten.index.Tensor}"
+)
 _BACKEND = "torch-backend-to-stablehlo-backend-pipeline"
 
 
@@ -36,11 +46,10 @@ class TorchToStablehlo(Pass):
     def _stages(self, host: Host) -> Sequence[Stage]:
         if host.root != TORCH_MLIR:
             return [lambda module, _: refuse_torch_ops(module, self.name)]
-        ours = ",".join(f"aten.{name}" for pattern in self.patterns() for name in pattern.ops)
         return [
             self._lower_ours,
-            f"torchdynamo-export-to-torch-backend-pipeline{{backend-legal-ops={ours}}}",
-            self._lower_ours,  # Decompositions bring more.
+            _DECOMPOSITIONS,
+            self._lower_decomposed,
             # The pipeline starts with this pass too, but would blame a constant for an op that it leaves.
             "func.func(convert-torch-to-stablehlo,canonicalize)",
             lambda module, _: require_lowered(module),
@@ -51,10 +60,16 @@ class TorchToStablehlo(Pass):
             "func.func(cse)",
         ]
 
-    def _lower_ours(self, module: Operation, driver: Driver) -> None:
+    def _lower_ours(self, module: Operation, driver: Driver) -> list[Remark]:
         simplify(module)
         prepare(module, self.patterns())
-        require_understood(module, driver.apply(module, self.patterns()))
+        declined = driver.apply(module, self.patterns())
+        require_understood(module, declined)
+        return declined
+
+    def _lower_decomposed(self, module: Operation, driver: Driver) -> None:
+        """Decompositions bring more of our ops. One that we still decline must not go to torch-mlir."""
+        require_none(self._lower_ours(module, driver))
         Driver(driver.pass_name).apply(module, [LowerUnsignedLiteral()])
 
 

@@ -22,7 +22,7 @@ def _build(access: Access, b: Builder) -> list[Tensor]:
     window = crop(access.operand_tensors(b)[0], access.dims, fixed)
     for index in access.indexed:
         start = at.place(index).start.reshape([])
-        for shift in reversed(shifts_of(access.dims[index])):
+        for shift in reversed(shifts_of(access, index)):
             kept = access.dims[index].window + shift - 1  # The lower bits can move the window by shift - 1.
             window = b.pad(window, 0, index, high=kept + shift - window.shape[index])
             window = b.select(has_bit(b, start, shift), window.slice(index, shift, None), window.slice(index, 0, kept))

@@ -44,5 +44,8 @@ def _plans(access: Access, max_views: int) -> Iterator[Plan]:
 
 
 def _build(access: Access, rows: KnownRows, axes: Sequence[int], views: Sequence[View], b: Builder) -> list[Tensor]:
-    table = rows.table(*access.operand_tensors(b))
+    [operand] = access.operand_tensors(b)
+    if rows.carries_all:
+        return [rows.as_data(rows.part(operand), axes)]
+    table = rows.table(operand)
     return [rows.as_data(join(b, [view.read(b, table, rows.axis) for view in views], rows.axis), axes)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.builder import Builder, TensorFunction
 from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
@@ -49,7 +49,7 @@ class Computation:
         """One for each result, or None if some result is no fold."""
 
     @property
-    def combine(self) -> Operation:
+    def combine(self) -> TensorFunction | Operation:
         """What `ScatterDims.build` takes for the same computation."""
         return (lambda old, new: [new]) if self._block is None else self._op
 

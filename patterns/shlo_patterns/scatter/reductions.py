@@ -1,6 +1,5 @@
 """Folds updates into the rows of a table by masking them and reducing."""
 
-
 from shlo_patterns.analysis.indexing.cost import Cost
 from shlo_patterns.analysis.indexing.onehot import Extents, where_hit
 from shlo_patterns.core.builder import Builder

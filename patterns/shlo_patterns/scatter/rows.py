@@ -10,7 +10,6 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DYNAMIC, shape_of
-from shlo_patterns.core.walking import walk
 from shlo_patterns.scatter.scatter import Scatter
 
 _ROWS = ScatterDims(
@@ -28,8 +27,8 @@ def is_row_scatter(op: Operation) -> bool:
 
 
 def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
-    access, combine = scatter.access, scatter.computation.combine
-    cost = Cost(ops=2 if callable(combine) else len(walk(combine)), elements=2 * access.count())
+    access = scatter.access
+    cost = Cost(ops=2 + scatter.computation.ops, elements=2 * access.count())
     for layout in RowLayout.of(access), RowLayout.of(access, transpose=False):
         yield Plan(layout.cost + cost, functools.partial(_build, scatter, layout))
 

@@ -1,6 +1,7 @@
 """A dynamic_update_slice as a barrel shifter: each bit of its start selects one of two static pads."""
 
 import functools
+import operator
 from collections.abc import Iterator
 
 from shlo_patterns.analysis.indexing.coordinates import Coordinates, index_type
@@ -24,10 +25,10 @@ def _build(scatter: Scatter, b: Builder) -> list[Tensor]:
     old, moved, tests = crop(operand, access.dims, fixed), update, []
     for index in reversed(access.indexed):
         dim, start = access.dims[index], at.place(index).start
-        for shift in shifts_of(dim) if dim.window > 1 else []:  # One element is in place once it is broadcast.
+        for shift in shifts_of(access, index):
             moved = b.select(has_bit(b, start, shift), b.pad(moved, 0, index, shift), b.pad(moved, 0, index, 0, shift))
         moved = moved.slice(index, 0, dim.size)
         position = b.iota([dim.size], 0, at.dtype) - start
         tests.append(((position >= 0) & (position < dim.window)).broadcast(old.shape, [index]))
-    new = b.select(functools.reduce(Tensor.__and__, tests), moved, old) if tests else moved
+    new = b.select(functools.reduce(operator.and_, tests), moved, old) if tests else moved
     return [uncrop(b, operand, new, access.dims, fixed)]

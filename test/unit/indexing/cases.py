@@ -206,14 +206,19 @@ def draw_scatter(rng, largest=4, constant=None):
     return case
 
 
+def assert_within_stated_ops(names, remarks):
+    if len(remarks) == 1 and remarks[0].rewritten:
+        around = 4  # The module, the function, its return and its constant indices.
+        assert len(names) - around <= int(re.search(r"at most (\d+) ops", remarks[0].message)[1]), remarks[0].message
+
+
 def check(case, passes, rng, *, gone, evaluate=interpret, tame=False):
     """Rewrites a case, and checks the ops, the stated bound on their number, and each bit of the results."""
     before = case.text()
     after, remarks = rewritten(before, passes)
     names = op_names(after)
     assert not {f"stablehlo.{name}" for name in gone} & set(names), [str(remark) for remark in remarks]
-    if len(remarks) == 1 and remarks[0].rewritten:
-        assert len(names) - 4 <= int(re.search(r"at most (\d+) ops", remarks[0].message)[1]), remarks[0].message
+    assert_within_stated_ops(names, remarks)
     assert re.search(r"64>|complex", before) or not re.search(r"[if]64>", after.replace("array<i64>", ""))
     regrouped = any("another order" in remark.message for remark in remarks)
     if regrouped and dtype_named(case.element).bits == 8:

@@ -1,11 +1,13 @@
 """Indexing as JAX emits it, with helper calls, index arithmetic and gradients."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from support import assert_same_bits, op_names, rewritten, run_on_xla
+from support import assert_same_bits, op_names, rewritten, run_on_xla, tool
 
 X = np.arange(6 * 8 * 5, dtype=np.float32).reshape(6, 8, 5) - 100
 I = np.array([5, -1, 0, 99, 5, -7], np.int32)  # noqa: E741
@@ -77,3 +79,24 @@ def test_an_iota_beside_the_indices_is_a_batching_dimension():
     logits, labels = jax.ShapeDtypeStruct((4096, 8192), np.float32), jax.ShapeDtypeStruct((4096,), np.int32)
     after, _ = rewritten(lowered(lambda x, i: x[jnp.arange(4096), i], logits, labels), EVERYTHING)
     assert "stablehlo.dot_general" not in op_names(after)  # Each row is compared with its own label alone.
+
+
+@pytest.mark.parametrize(
+    "passes",
+    [
+        "legalize{gather=embedding scatter=rows}",
+        "lower-gather{strategy=onehot},lower-scatter{strategy=loop}",
+        "legalize{illegal=gather,scatter,while}",
+    ],
+)
+def test_a_symbolic_batch_size(passes):
+    def function(x, i):
+        return x[:, i], x.at[:, i, 1].add(x[:, :6, 0])
+
+    [batch] = jax.export.symbolic_shape("batch")
+    exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct((batch, 8, 5), X.dtype), I)
+    after, remarks = rewritten(exported.mlir_module(), passes)
+    assert [remark.rewritten for remark in remarks] == [True, True]
+    call = dataclasses.replace(exported, mlir_module_serialized=tool("--emit=portable", stdin=after).data).call
+    for actual, expected in zip(call(X[:3], I), function(jnp.asarray(X[:3]), I), strict=True):
+        assert_same_bits(actual, expected)

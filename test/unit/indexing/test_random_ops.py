@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from unit.indexing.cases import ELEMENT_TYPES, INDEX_TYPES, check, draw_gather, draw_scatter, tensor, values
+from unit.indexing.cases import (
+    ELEMENT_TYPES,
+    INDEX_TYPES,
+    assert_within_stated_ops,
+    check,
+    draw_gather,
+    draw_scatter,
+    tensor,
+    values,
+)
 
 from shlo_patterns.analysis.indexing.cost import Budget
 from shlo_patterns.analysis.indexing.lowering import LowerAccess
@@ -132,7 +141,8 @@ def test_dynamic_slices_are_removed(op, rng):
       {" ".join(constants)}  %r = {line} -> {result}  return %r : {result} }}"""
     illegal = rng.choice([NO_INDEXING, [op]])
     with any_plan(rng):
-        after, _ = rewritten(text, f"legalize{{illegal={','.join(illegal)}}}")
+        after, remarks = rewritten(text, f"legalize{{illegal={','.join(illegal)}}}")
     assert not {f"stablehlo.{name}" for name in illegal} & set(op_names(after))
+    assert_within_stated_ops(op_names(after), remarks)
     given_starts = [np.array(at, dtype_named(index_type).numpy) for dim, at in enumerate(starts) if not known[dim]]
     assert_same_bits(interpret(after, operand, update, *given_starts)[0], expected)

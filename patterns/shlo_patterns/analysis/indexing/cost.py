@@ -10,12 +10,14 @@ MAX_OPS = 10_000
 MAX_SCRATCH_MIB = 512
 
 # Nanoseconds. docs/legalizing.md says where they come from.
-_OP = 2_000
+_OP = 200
 _ELEMENT = 0.3
 _PRODUCT = 0.015
 _STEP = 50
 _LOOP = 100_000
-_LIBERTY = 5_000_000
+_LIBERTY = 3_000_000
+_LONG_PROGRAM = 1000
+"""Each this many ops make every op dearer by its own price again: compile time grows faster than the program."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Cost:
     @property
     def price(self) -> float:
         work = self.elements * _ELEMENT + self.products * _PRODUCT + self.steps * _STEP
-        return work + self.ops * _OP + bool(self.steps) * _LOOP + self.takes_liberty * _LIBERTY
+        ops = self.ops * _OP * (1 + self.ops / _LONG_PROGRAM)
+        return work + ops + bool(self.steps) * _LOOP + self.takes_liberty * _LIBERTY
 
 
 @dataclass(frozen=True)

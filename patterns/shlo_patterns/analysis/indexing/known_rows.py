@@ -63,10 +63,17 @@ class KnownRows:
         order = [*axes, *(axis for axis in range(len(shape)) if axis not in axes)]
         return np.where(inside, numbers, DROPPED).transpose(order).ravel()
 
+    @property
+    def carries_all(self) -> bool:
+        """Whether the table is one row, which is all of the `part`."""
+        return not self._merged
+
+    def part(self, operand: Tensor) -> Tensor:
+        return crop(operand, self._access.dims, self._cropped)
+
     def table(self, operand: Tensor) -> Tensor:
-        part = crop(operand, self._access.dims, self._cropped)
         height = math.prod(self._sizes[index] for index in self._merged)
-        return arrange(part, self._before + self._merged + self._after, self._with_rows(height))
+        return arrange(self.part(operand), self._before + self._merged + self._after, self._with_rows(height))
 
     def as_operand(self, b: Builder, operand: Tensor, table: Tensor) -> Tensor:
         part = restore(table, self._before + self._merged + self._after, self._sizes)

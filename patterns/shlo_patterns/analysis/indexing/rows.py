@@ -11,6 +11,9 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Size, Tensor, product
 from shlo_patterns.core.types import DYNAMIC
 
+_ROW_ELEMENTS = 16
+"""Finding a row costs about as much as moving this many elements."""
+
 
 @dataclass(frozen=True)
 class RowLayout:
@@ -73,7 +76,7 @@ class RowLayout:
         copies_table = self.cropped or moves_data(access.operand_shape, self._dim_order)
         copies = table * bool(copies_table) * (1 + bool(access.updates))
         copies += access.count() * moves_data(access.shape, self._axis_order)
-        numbers = self.batches * self.positions * (1 + len(self.number_dims))
+        numbers = self.batches * self.positions * (_ROW_ELEMENTS + len(self.number_dims))
         return Cost(coordinate_ops(access), elements=numbers + 2 * copies * len(access.operands))
 
     @property

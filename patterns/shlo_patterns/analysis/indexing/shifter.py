@@ -1,6 +1,6 @@
 """What reading and writing one window with a barrel shifter share."""
 
-from shlo_patterns.analysis.indexing.access import Access, Dim, volume
+from shlo_patterns.analysis.indexing.access import Access, volume
 from shlo_patterns.analysis.indexing.coordinates import coordinate_ops
 from shlo_patterns.analysis.indexing.cost import Cost
 from shlo_patterns.core.builder import Builder
@@ -8,8 +8,11 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
 
 
-def shifts_of(dim: Dim) -> list[int]:
-    """The powers of two that add up to any start in range, from the least."""
+def shifts_of(access: Access, index: int) -> list[int]:
+    """The powers of two that add up to any start in range of one dimension, from the least."""
+    dim = access.dims[index]
+    if access.updates and dim.window == 1:  # One element is in place once it is broadcast.
+        return []
     return [1 << bit for bit in range((dim.size - dim.window).bit_length())]
 
 
@@ -26,7 +29,7 @@ def shifter_cost(access: Access) -> Cost:
     cost = Cost(coordinate_ops(access), elements=volume(access.operand_shape) * bool(access.updates))
     for index in access.indexed:
         dim, sizes[index] = access.dims[index], 1
-        lengths = [dim.window + 2 * shift for shift in shifts_of(dim)]
-        cost += Cost(ops=8 + 9 * len(lengths), elements=volume(sizes) * sum(lengths))
+        lengths = [dim.window + 2 * shift for shift in shifts_of(access, index)]
+        cost += Cost(ops=4 + 9 * len(lengths), elements=volume(sizes) * sum(lengths))
         sizes[index] = dim.window
     return cost

@@ -45,7 +45,7 @@ def archive_of(arrays: Sequence[Array], prefix: str) -> bytes:
 
 def listing_of(results: Sequence[Array]) -> str:
     """One line for each result, with all its elements."""
-    return "".join(f"out{slot}: {x.dtype.name}{list(x.shape)} = {array_text(x)}\n" for slot, x in enumerate(results))
+    return "".join(f"out{slot}: {TensorType.of_array(x)} = {array_text(x)}\n" for slot, x in enumerate(results))
 
 
 def _storable(array: Array) -> Array:

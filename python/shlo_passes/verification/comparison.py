@@ -2,19 +2,19 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from shlo_passes.verification import drawing
-from shlo_passes.verification.judging import EndlessLoop, Judge, WrongTypes, call_reference
+from shlo_passes.verification.judging import EndlessLoop, Judge, WrongTypes
 from shlo_passes.verification.pair import NumpyFunction, Pair
 from shlo_passes.verification.planning import FEWEST_TRIALS, Plan, TooLarge, plans_for
 from shlo_passes.verification.program import CannotCheck, Engine, Survey
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.shrinking import shrink
-from shlo_passes.verification.sizes import candidate_shapes
+from shlo_passes.verification.sizes import likely_shapes, other_shapes
 from shlo_passes.verification.verdict import Difference, Finding, worst_finding
 from shlo_passes.verification.workers import TimedOut, Worker
 from shlo_patterns.core.types import DYNAMIC, Array, Shape
@@ -59,34 +59,31 @@ class _Comparison:
             return [tuple(array.shape for array in self._inputs)]
         if not any(DYNAMIC in parameter.shape for parameter in parameters):
             return [tuple(parameter.shape for parameter in parameters)]
-        static_sizes = sorted({size for parameter in parameters for size in parameter.shape if size > 0})
-        accepted: dict[tuple[Shape, ...], None] = {}
-        refusal = None
-        for shapes in candidate_shapes(parameters, [*static_sizes, 2, 3, 64]):
+        refusals: list[CannotCheck] = []
+        for candidates, count in ((likely_shapes(parameters), _SHAPES_TRIED), (other_shapes(parameters), 1)):
+            if accepted := list(itertools.islice(self._accepted(candidates, refusals), count)):
+                return list(dict.fromkeys(accepted))
+        raise CannotCheck(f"no small sizes fit its dynamic dimensions: {refusals[0]}")
+
+    def _accepted(
+        self, candidates: Iterable[tuple[Shape, ...]], refusals: list[CannotCheck]
+    ) -> Iterator[tuple[Shape, ...]]:
+        for shapes in candidates:
             try:
-                accepted[self._accepted(shapes)] = None
+                if isinstance(self._pair.before, NumpyFunction):  # It may choose other sizes.
+                    dtypes = (parameter.dtype.numpy for parameter in self._pair.parameters)
+                    yield tuple(array.shape for array in self._valid(list(map(np.ones, shapes, dtypes))))
+                else:
+                    self._worker.survey(self._judge("interpreter").programs(shapes)[0])
+                    yield shapes
             except TimedOut:
                 raise
             except CannotCheck as reason:
-                refusal = reason
-            if len(accepted) == _SHAPES_TRIED:
-                break
-        if not accepted:
-            raise CannotCheck(f"no small sizes fit its dynamic dimensions: {refusal}")
-        return list(accepted)
-
-    def _accepted(self, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
-        if isinstance(self._pair.before, NumpyFunction):
-            ones = [
-                np.ones(shape, type_.dtype.numpy) for shape, type_ in zip(shapes, self._pair.parameters, strict=True)
-            ]
-            return tuple(array.shape for array in self._valid(ones))
-        self._worker.survey(self._judge("interpreter").programs(shapes)[0])
-        return shapes
+                refusals.append(reason)
 
     def _valid(self, inputs: Sequence[Array]) -> Sequence[Array]:
         before = self._pair.before
-        return call_reference(before.make_valid, inputs) if isinstance(before, NumpyFunction) else inputs
+        return before.make_valid(inputs) if isinstance(before, NumpyFunction) else inputs
 
     def _at_shapes(self, shapes: tuple[Shape, ...], share: int) -> Finding:
         surveys = [self._worker.survey(program) for program in self._judge("interpreter").programs(shapes)]

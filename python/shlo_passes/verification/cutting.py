@@ -12,13 +12,14 @@ from shlo_passes.verification.surroundings import (
     functions_called,
     holds_weights,
     in_order,
+    likely_links,
     links,
 )
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.emitter import Emitter
 from shlo_patterns.core.host import Module, Operation, Value, host_of
 from shlo_patterns.core.pattern import Reference
-from shlo_patterns.core.walking import free_values, is_pure, producer, walk
+from shlo_patterns.core.walking import free_values, has_uses, producer, walk
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,24 @@ def cut_out(rewrite: Rewrite) -> Cut:
     made = {result for op in rewrite.new_ops for result in op.results}
     used = [*free_values(rewrite.new_ops), *(value for value in rewrite.results if value not in made)]
     origins = {value: constant_origin(value) for value in (*operands, *used)}
+    variables = [value for value in operands if origins[value] is None]
     reached = [value for value in used if value not in operands and origins[value] is None]
-    # A replacement that needs no operand has learnt something from its producer.
-    ignored = [producer(value) for value in operands if value not in used and origins[value] is None]
-    relied_on = [op.operation for op in rewrite.contract.relies_on]
-    around = links(operands, reached, [*relied_on, *(op for op in ignored if op is not None and _is_simple(op))])
+    ignored = [value for value in variables if value not in used]
+    around = links(variables, reached, [op.operation for op in rewrite.contract.relies_on])
+    around += likely_links(variables, ignored) if reached or ignored else []
     origins |= {value: constant_origin(value) for value in free_values(around) if value not in origins}
     constants = {value: ops for value, ops in origins.items() if ops}
     weights = [value for value, ops in constants.items() if value in used and holds_weights(ops)]
+    # A pattern owes nothing for a result that nobody reads.
+    live = [i for i, result in enumerate(rewrite.op.results) if has_uses(result)] or range(len(rewrite.results))
 
     def build(left_out: Sequence[Value]) -> Callable[[], Pair]:
         shared = in_order([*around, *(op for value, ops in constants.items() if value not in left_out for op in ops)])
         defined = made | {result for op in shared for result in op.results}
         inputs = [value for value in dict.fromkeys([*operands, *used, *free_values(shared)]) if value not in defined]
         parameters = tuple(map(TensorType.of, inputs))
-        before = _module(inputs, [*shared, rewrite.op], list(rewrite.op.results), rewrite.op)
-        after = _module(inputs, [*shared, *rewrite.new_ops], rewrite.results, rewrite.op)
+        before = _module(inputs, [*shared, rewrite.op], [rewrite.op.results[i] for i in live], rewrite.op)
+        after = _module(inputs, [*shared, *rewrite.new_ops], [rewrite.results[i] for i in live], rewrite.op)
         return lambda: Pair(
             Program(text_of(before), drops_partial_windows=allowance.drops_partial_windows),
             Program(text_of(after)),
@@ -63,10 +66,6 @@ def cut_out(rewrite: Rewrite) -> Cut:
 
     pair = build(weights)()
     return Cut(pair, pair, build([]) if weights else None)
-
-
-def _is_simple(op: Operation) -> bool:
-    return is_pure(op) and not len(op.regions)
 
 
 def _cut_between_casts(rewrite: Rewrite, reference: Reference, allowance: Allowance) -> Cut:

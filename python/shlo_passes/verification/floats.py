@@ -1,4 +1,4 @@
-"""The limits of the float types."""
+"""The limits of the float types, and what it is for two floats to be the same."""
 
 import functools
 import importlib
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shlo_patterns.core.types import DType
+from shlo_patterns.core.types import Array, DType
 
 
 @dataclass(frozen=True)
@@ -35,3 +35,16 @@ def float_format(dtype: DType) -> FloatFormat:
     real = dtype.real.numpy
     info = np.finfo(real) if real.type.__module__ == "numpy" else importlib.import_module("ml_dtypes").finfo(real)
     return FloatFormat(*map(float, (info.eps, info.smallest_subnormal, info.smallest_normal, info.max)))
+
+
+def same_bits(lhs: Array, rhs: Array) -> Array:
+    """Position by position, with all NaNs alike."""
+    if lhs.dtype.kind == "c":
+        return np.asarray(same_bits(lhs.real, rhs.real) & same_bits(lhs.imag, rhs.imag))
+    bits = f"u{lhs.itemsize}"
+    same = lhs.view(bits) == rhs.view(bits)
+    return np.asarray(same if same.all() else same | ((lhs != lhs) & (rhs != rhs)))
+
+
+def widened_array(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)

@@ -1,21 +1,21 @@
 """Judges one set of inputs: runs both sides, and looks for a difference that nothing excuses."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shlo_passes.verification.floats import float_format
+from shlo_passes.verification.error_bound import ErrorBound
+from shlo_passes.verification.floats import float_format, same_bits, widened_array
 from shlo_passes.verification.pair import CONTRACTIONS, NumpyFunction, Pair
-from shlo_passes.verification.program import BOUND_FACTOR, CannotCheck, Engine, Program, TensorType
+from shlo_passes.verification.program import Engine, Program, Survey, TensorType
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Difference, number_text
 from shlo_passes.verification.workers import Worker
 from shlo_patterns.core.types import Array, DType, Shape
 
 _OTHER_OPEN_VALUES = (0, -1, 1, 2, 2**31 - 1, -(2**31))
-_OPEN_CONSTANTS = 4
+_CONSTANTS_AS_OPEN_VALUES = 4
 
 
 class EndlessLoop(Exception):
@@ -26,202 +26,166 @@ class WrongTypes(Exception):
     """The two sides differ before any value does."""
 
 
+@dataclass
+class _Result:
+    """One result in one trial. A position is right, wrong, or neither if it is excused."""
+
+    expected: Array
+    actual: Array
+    dtype: DType
+    right: Array
+    wrong: Array
+    bound: ErrorBound | None = None
+    excuse: str | None = None
+
+    def accept(self, positions: Array) -> None:
+        self.right, self.wrong = self.right | positions, self.wrong & ~positions
+
+    def leave_out(self, positions: Array, excuse: str | None) -> None:
+        self.right, self.wrong = self.right & ~positions, self.wrong & ~positions
+        self.excuse = excuse if excuse and positions.any() else self.excuse
+
+
 class Judge:
     """Also keeps a tally of which results it has really been able to judge."""
 
     def __init__(self, pair: Pair, worker: Worker, engine: Engine, settings: Settings, *, limits_loops: bool) -> None:
-        self._pair, self._worker, self._settings, self._limits_loops = pair, worker, settings, limits_loops
-        self.engine = engine
+        self._pair, self._worker, self._engine = pair, worker, engine
+        self._settings, self._limits_loops = settings, limits_loops
         self._confirmed: set[int] = set()
-        self._doubted: dict[int, str] = {}
-        # A NumPy reference has no IR to derive an error bound from, but its replacement has the same terms.
-        self._original = pair.before if isinstance(pair.before, Program) else pair.after
+        self._excuses: dict[int, str] = {}
+        self._op_without_bound: str | None = None
 
     def programs(self, shapes: Sequence[Shape]) -> list[Program]:
         """What a trial runs: the original first, if that is a program."""
         sides = [side for side in (self._pair.before, self._pair.after) if isinstance(side, Program)]
-        bounds = [self._bounds_program(finite=True)] if self._pair.allowance.reordered else []
+        bounds = [self._bounds_program(inputs_are_finite=True)] if self._pair.allowance.reordered else []
         return [self._fitted(program, shapes) for program in (*sides, *bounds)]
 
     @property
     def blind_spot(self) -> str | None:
-        """Why some result could not be judged on any input so far."""
-        blind = [(number, why) for number, why in self._doubted.items() if number not in self._confirmed]
-        return f"result {blind[0][0]} was judged on no input: {blind[0][1]}" if blind else None
+        """Why the trials so far say too little, though they found no difference."""
+        if self._op_without_bound and not self._pair.has_checked_parts:
+            return f"its results differ, and no bound is known for what reordering does to {self._op_without_bound}"
+        blind = [(number, excuse) for number, excuse in self._excuses.items() if number not in self._confirmed]
+        return "result {} was judged on no input: {}".format(*blind[0]) if blind else None
 
     def difference(self, inputs: Sequence[Array]) -> Difference | None:
         with np.errstate(all="ignore"):
-            return self._difference(inputs)
-
-    def _difference(self, inputs: Sequence[Array]) -> Difference | None:
-        allowance = self._pair.allowance
-        if allowance.assumes_finite and not all(map(_is_all_finite, inputs)):
-            return None
-        expected = self._expected(inputs)
-        actual, types = self._run(self._pair.after, inputs, must_end=True)
-        _check_types(expected, actual)
-        wrong = [~self._matches(x, y, type_.dtype) for x, y, type_ in zip(expected, actual, types, strict=True)]
-        settled = [~mask for mask in wrong]
-        notes: dict[int, Callable[[tuple[int, ...]], str]] = {}
-
-        def excuse(number: int, positions: Array, why: str | None) -> None:
-            wrong[number] = wrong[number] & ~positions
-            settled[number] = settled[number] & ~positions
-            if why and positions.any():
-                self._doubted.setdefault(number, why)
-
-        if allowance.assumes_finite:
-            for number, array in enumerate(actual):
-                excuse(number, wrong[number] & ~np.isfinite(_wide(array)), "it left the finite range")
-        if allowance.reordered and _any(wrong):
-            for number, bound in self._bounds(inputs, types):
-                holds = bound.holds_for(actual[number], keeps_zero_sign=not allowance.assumes_finite)
-                settled[number] = settled[number] | holds
-                wrong[number] = wrong[number] & ~holds
-                excuse(number, wrong[number] & ~bound.is_known, "reordering leaves it without an error bound")
-                notes[number] = bound.describe
-        for why, variant in self._open_variants(inputs, wrong):
-            for number, arrays in enumerate(zip(expected, variant, strict=True)):
-                excuse(number, ~_same_bits(*arrays), why)
-
-        for number, (mask, array) in enumerate(zip(settled, expected, strict=True)):
-            telling = (
-                mask & (array != 0) & np.isfinite(_wide(array)) if allowance.reordered and array.dtype != bool else mask
-            )
-            if number not in self._confirmed and telling.any():
-                self._confirmed.add(number)
-        for number, mask in enumerate(wrong):
-            if mask.any():
-                at = tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
-                wanted = number_text(expected[number][at]) + (notes[number](at) if number in notes else "")
-                return Difference(inputs, number, at, wanted, number_text(actual[number][at]), self._pair, expected)
+            results = self._results(inputs)
+            if self._pair.allowance.assumes_finite:
+                self._excuse_infinities(results, inputs)
+            if self._pair.allowance.reordered and _any_wrong(results):
+                self._apply_bounds(results, inputs)
+            self._excuse_open_positions(results, inputs)
+            self._tally(results)
+        for number, result in enumerate(results):
+            if result.wrong.any():
+                at = tuple(int(i) for i in np.unravel_index(np.argmax(result.wrong), result.wrong.shape))
+                expected = number_text(result.expected[at]) + (result.bound.describe(at) if result.bound else "")
+                actual, all_expected = number_text(result.actual[at]), [each.expected for each in results]
+                return Difference(inputs, number, at, expected, actual, self._pair, all_expected)
         return None
 
-    def _expected(self, inputs: Sequence[Array]) -> list[Array]:
-        if isinstance(self._pair.before, NumpyFunction):
-            return call_reference(self._pair.before.compute, inputs)
-        return self._run(self._pair.before, inputs)[0]
-
-    def _fitted(self, program: Program, shapes: Sequence[Shape]) -> Program:
-        return replace(
-            program,
-            shapes=tuple(shapes),
-            engine=self.engine,
-            limits_loops=self._limits_loops,
-            may_fuse=bool(self._pair.allowance.reordered),
-        )
-
-    def _run(
-        self, program: Program, inputs: Sequence[Array], *, must_end: bool = False
-    ) -> tuple[list[Array], Sequence[TensorType]]:
-        program = self._fitted(program, [array.shape for array in inputs])
-        results, types = self._worker.run(program, inputs), self._worker.survey(program).results
-        if self._limits_loops and results.pop():
-            if not must_end:
-                raise EndlessLoop
-            results = self._worker.run(replace(program, limits_loops=False), inputs)
-        return results, types[: len(results)]
+    def _results(self, inputs: Sequence[Array]) -> list[_Result]:
+        before, after = self._pair.before, self._pair.after
+        expected = before.compute(inputs) if isinstance(before, NumpyFunction) else self._run(before, inputs)
+        actual = self._run(after, inputs, must_end=True)
+        wanted, given = ([(array.shape, array.dtype) for array in side] for side in (expected, actual))
+        if wanted != given:
+            types = (", ".join(str(TensorType.of_array(array)) for array in side) for side in (expected, actual))
+            raise WrongTypes("expected results of type ({}), got ({})".format(*types))
+        results = []
+        for x, y, type_ in zip(expected, actual, self._survey(after, inputs).results, strict=False):
+            right = self._matches(x, y, type_.dtype)
+            results.append(_Result(x, y, type_.dtype, right, np.asarray(~right)))
+        return results
 
     def _matches(self, expected: Array, actual: Array, dtype: DType) -> Array:
-        matches, settings = _same_bits(expected, actual), self._settings
+        matches, settings = same_bits(expected, actual), self._settings
         if matches.all() or not dtype.real.is_float:
             return matches
+        expected, actual = widened_array(expected), widened_array(actual)
         if settings.has_tolerance:
-            matches = matches | np.isclose(_wide(actual), _wide(expected), settings.rtol, settings.atol)
-        if self.engine == "XLA":  # It flushes subnormals in some ops and not in others.
-            larger = np.maximum(abs(_wide(expected)), abs(_wide(actual)))
+            matches = matches | np.isclose(actual, expected, settings.rtol, settings.atol)
+        if self._engine == "XLA":  # It flushes subnormals in some ops and not in others.
+            larger = np.maximum(abs(expected), abs(actual))
             matches = matches | ((larger > 0) & (larger < float_format(dtype).least_normal))
         return matches
 
-    def _bounds_program(self, *, finite: bool) -> Program:
+    def _excuse_infinities(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        for result in results:
+            is_finite = np.isfinite(result.actual) & np.isfinite(result.expected) & _are_finite(inputs)
+            result.leave_out(result.wrong & ~is_finite, "it is promised only within the finite range")
+
+    def _apply_bounds(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        program = self._bounds_program(inputs_are_finite=_are_finite(inputs))
+        survey = self._survey(program, inputs)
+        tensors = self._run(program, inputs, must_end=True) if survey.bounded_results else []
+        sizes = [abs(array) for array in inputs if array.dtype.kind not in "biu"]
+        largest = max((float(size.max(initial=1, where=np.isfinite(size))) for size in sizes), default=1)
+        for place, number in enumerate(survey.bounded_results):
+            result, (value, size, rounding) = results[number], tensors[3 * place : 3 * place + 3]
+            result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
+            result.accept(bound.holds_for(result.actual, keeps_zero_sign=not self._pair.allowance.assumes_finite))
+            result.leave_out(result.wrong & ~bound.is_known, "reordering leaves it without an error bound")
+            if result.excuse:
+                self._op_without_bound = survey.op_without_bound
+
+    def _bounds_program(self, *, inputs_are_finite: bool) -> Program:
+        # A NumPy reference has no IR to derive a bound from, but its replacement sums the same terms.
+        original = self._pair.before if isinstance(self._pair.before, Program) else self._pair.after
         # XLA sums a contraction in an order that depends on its shape.
-        reordered = self._pair.allowance.reordered | (CONTRACTIONS if self.engine == "XLA" else frozenset())
-        return replace(self._original, bounds=reordered, inputs_are_finite=finite)
+        reordered = self._pair.allowance.reordered | (CONTRACTIONS if self._engine == "XLA" else frozenset())
+        return replace(original, bounds=reordered, inputs_are_finite=inputs_are_finite)
 
-    def _bounds(self, inputs: Sequence[Array], types: Sequence[TensorType]) -> Iterator[tuple[int, "_Bound"]]:
-        program = self._bounds_program(finite=all(map(_is_all_finite, inputs)))
-        numbers = self._worker.survey(self._fitted(program, [array.shape for array in inputs])).bounded_results
-        if not numbers:
+    def _excuse_open_positions(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        """Runs the original with other numbers for what the spec leaves open, and leaves out what changes."""
+        before = self._pair.before
+        if not isinstance(before, Program) or not (survey := self._survey(before, inputs)).has_open_results:
             return
-        tensors = self._run(program, inputs, must_end=True)[0]
-        sizes = [abs(_wide(array)) for array in inputs if array.dtype.kind not in "biu"]
-        largest = max((float(size[np.isfinite(size)].max(initial=1)) for size in sizes), default=1)
-        for number, value, size, rounding in zip(numbers, tensors[::3], tensors[1::3], tensors[2::3], strict=True):
-            yield number, _Bound(value, size, rounding, types[number].dtype, largest)
-
-    def _open_variants(self, inputs: Sequence[Array], wrong: list[Array]) -> Iterator[tuple[str | None, list[Array]]]:
-        """The original's results with other numbers for what the spec leaves open, while `wrong` needs them."""
-        if not isinstance(before := self._pair.before, Program):
-            return
-        survey = self._worker.survey(self._fitted(before, [array.shape for array in inputs]))
-        if not survey.has_open_results:
-            return
-        constants = [number for number in survey.numbers if isinstance(number, int)][:_OPEN_CONSTANTS]
+        constants = [number for number in survey.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
+        excuse = "each broke a promise that indices are unique or sorted" if survey.has_promises else None
         for turn, value in enumerate(dict.fromkeys([*_OTHER_OPEN_VALUES, *constants])):
             # Two sides that break a promise alike match, but that confirms nothing.
-            if not (_any(wrong) or (survey.has_promises and turn == 0)):
+            if not (_any_wrong(results) or (survey.has_promises and turn == 0)):
                 return
-            why = "each broke a promise that indices are unique or sorted" if survey.has_promises else None
-            yield why, self._run(replace(before, open_value=value), inputs)[0]
+            for result, other in zip(results, self._run(replace(before, open_value=value), inputs), strict=True):
+                result.leave_out(~same_bits(result.expected, other), excuse)
+
+    def _tally(self, results: Sequence[_Result]) -> None:
+        for number, result in enumerate(results):
+            if result.excuse:
+                self._excuses.setdefault(number, result.excuse)
+            if number not in self._confirmed:
+                telling = result.right
+                if self._pair.allowance.reordered and result.dtype.real.is_float:  # Any order keeps these.
+                    telling = telling & (result.expected != 0) & np.isfinite(result.expected)
+                if telling.any():
+                    self._confirmed.add(number)
+
+    def _fitted(self, program: Program, shapes: Sequence[Shape]) -> Program:
+        may_fuse = bool(self._pair.allowance.reordered)
+        return replace(
+            program, shapes=tuple(shapes), engine=self._engine, limits_loops=self._limits_loops, may_fuse=may_fuse
+        )
+
+    def _survey(self, program: Program, inputs: Sequence[Array]) -> Survey:
+        return self._worker.survey(self._fitted(program, [array.shape for array in inputs]))
+
+    def _run(self, program: Program, inputs: Sequence[Array], *, must_end: bool = False) -> list[Array]:
+        program = self._fitted(program, [array.shape for array in inputs])
+        results = self._worker.run(program, inputs)
+        if self._limits_loops and results.pop():
+            if not must_end:
+                raise EndlessLoop
+            return self._worker.run(replace(program, limits_loops=False), inputs)
+        return results
 
 
-class _Bound:
-    """The f64 run of one result, and how far from it a reordered one may be."""
-
-    def __init__(self, value: Array, size: Array, rounding: Array, dtype: DType, largest_input: float) -> None:
-        self._value, self._size = value, size
-        self._is_float = dtype.real.is_float
-        self.is_known = np.isfinite(size) & np.isfinite(_wide(value))
-        if self._is_float:
-            # A product of coefficients may underflow before it meets a large input.
-            lost = min(float_format(dtype).least_normal, 2.0**-126) * largest_input * (size > 0)
-            self._error = np.expm1(np.minimum(BOUND_FACTOR * rounding, 100)) * size + lost
-
-    def holds_for(self, actual: Array, *, keeps_zero_sign: bool) -> Array:
-        if not self._is_float:
-            return np.asarray(self.is_known & (actual == self._value))
-        wide = _wide(actual)
-        holds = self.is_known & np.isfinite(wide) & (abs(wide - self._value) <= self._error)
-        if keeps_zero_sign and wide.dtype.kind == "f":
-            holds &= np.signbit(wide) | ~((self._size == 0) & np.signbit(self._size))
-        return np.asarray(holds)
-
-    def describe(self, at: tuple[int, ...]) -> str:
-        if not self._is_float or not self._error[at]:
-            return ""
-        return f" (in f64 {self._value[at]:.10g}, from which reordering may stray by {self._error[at]:.2g})"
+def _are_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays)
 
 
-def call_reference(function: Callable[..., Sequence[Any]], inputs: Sequence[Array]) -> list[Array]:
-    try:
-        with np.errstate(all="ignore"):
-            return [np.asarray(array) for array in function(*(array.copy() for array in inputs))]
-    except Exception as error:  # It is the pattern's code, and may be a user's.
-        raise CannotCheck(f"the pattern's reference failed: {type(error).__name__}: {error}") from error
-
-
-def _check_types(expected: Sequence[Array], actual: Sequence[Array]) -> None:
-    want, got = ([f"{array.dtype}{list(array.shape)}" for array in side] for side in (expected, actual))
-    if want != got:
-        raise WrongTypes(f"expected results of type {', '.join(want)}, got {', '.join(got)}")
-
-
-def _same_bits(lhs: Array, rhs: Array) -> Array:
-    """With all NaNs alike."""
-    if lhs.dtype.kind == "c":
-        return np.asarray(_same_bits(lhs.real, rhs.real) & _same_bits(lhs.imag, rhs.imag))
-    bits = f"u{lhs.itemsize}"
-    same = lhs.view(bits) == rhs.view(bits)
-    return np.asarray(same if same.all() else same | ((lhs != lhs) & (rhs != rhs)))
-
-
-def _wide(array: Array) -> Array:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
-
-
-def _is_all_finite(array: Array) -> bool:
-    return bool(np.isfinite(array).all())
-
-
-def _any(masks: Sequence[Array]) -> bool:
-    return any(mask.any() for mask in masks)
+def _any_wrong(results: Sequence[_Result]) -> bool:
+    return any(result.wrong.any() for result in results)

@@ -69,21 +69,21 @@ class ModuleChecker:
     def __init__(self, module: Module, settings: Settings) -> None:
         self._before, self._settings = Snapshot.of(module, settings), settings
         self._allowance = Allowance()
-        self._inexact = RewriteChecker(settings)
+        self._parts = RewriteChecker(settings)
 
     def __call__(self, rewrite: Rewrite) -> None:
-        allowance = Allowance.of(rewrite.contract, rewrite.op.name)
-        self._allowance |= allowance
-        # An error bound widens with each op after the rewrite, so it is also applied where it is tightest.
-        if allowance.reordered and self._settings.inputs is None:
-            self._inexact(rewrite)
+        self._allowance |= Allowance.of(rewrite.contract, rewrite.op.name)
+        self._parts(rewrite)
 
     def verdict(self, module: Module) -> Verdict:
         before, after = (
             replace(snapshot, allowance=self._allowance)
             for snapshot in (self._before, Snapshot.of(module, self._settings))
         )
-        return Verdict([*self._inexact.verdict().checks, *_compare_snapshots(before, after, self._settings)])
+        # An error bound widens with each op after a rewrite, and spares the whole module extreme inputs.
+        is_loose = self._allowance.reordered and self._settings.inputs is None
+        parts = self._parts.verdict().checks if is_loose else []
+        return Verdict([*parts, *_compare_snapshots(before, after, self._settings)])
 
 
 def _compare_snapshots(before: Snapshot, after: Snapshot, settings: Settings) -> list[Check]:
@@ -98,7 +98,7 @@ def _compare_snapshots(before: Snapshot, after: Snapshot, settings: Settings) ->
 
     def check(name: str, worker: Worker) -> Check:
         try:
-            pair = _pair(before, name, after, names[name])
+            pair = replace(_pair(before, name, after, names[name]), has_checked_parts=inputs is None)
         except CannotCheck as reason:
             return Check(Finding("unchecked", str(reason)), function=name)
         return Check(compare(pair, worker, settings, inputs), function=name)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from shlo_passes.verification.program import Program, TensorType
+import numpy as np
+
+from shlo_passes.verification.program import CannotCheck, Program, TensorType
 from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.types import Array
 
@@ -43,8 +45,23 @@ class Allowance:
 class NumpyFunction:
     """A pattern's `Reference`, without its handles into the IR."""
 
-    compute: Callable[..., Sequence[Array]]
-    make_valid: Callable[..., Sequence[Array]]
+    _compute: Callable[..., Sequence[Array]]
+    _make_valid: Callable[..., Sequence[Array]]
+
+    def compute(self, inputs: Sequence[Array]) -> list[Array]:
+        return _call(self._compute, inputs)
+
+    def make_valid(self, inputs: Sequence[Array]) -> list[Array]:
+        valid = _call(self._make_valid, inputs)
+        return [array.astype(given.dtype, order="C") for array, given in zip(valid, inputs, strict=True)]
+
+
+def _call(function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> list[Array]:
+    try:
+        with np.errstate(all="ignore"):
+            return [np.asarray(array) for array in function(*(array.copy() for array in inputs))]
+    except Exception as error:  # It is the pattern's code, and may be a user's.
+        raise CannotCheck(f"the pattern's reference failed: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -53,3 +70,5 @@ class Pair:
     after: Program
     parameters: tuple[TensorType, ...]
     allowance: Allowance = Allowance()
+    has_checked_parts: bool = False
+    """Whether each rewrite is also checked alone, so that a loose bound here hides nothing."""

@@ -10,7 +10,7 @@ from shlo_passes.verification.settings import Settings
 USUAL_TRIALS = 36
 """Enough to give every kind of input a turn."""
 FEWEST_TRIALS = 8
-_MOST_TRIALS = 600
+_MOST_TRIALS: dict[Engine, int] = {"interpreter": 600, "XLA": 2 * USUAL_TRIALS}
 _SECONDS_FOR_EXTRA_TRIALS = 0.4
 _SECONDS_WORTH_XLA = 5.0
 """Below this, starting XLA saves little, and the interpreter is the more exact."""
@@ -63,7 +63,7 @@ def plans_for(surveys: Sequence[Survey], settings: Settings, *, runs_once: bool)
 
 def _trials(engine: Engine, seconds: float) -> int:
     affordable = int((_SECONDS_ON_XLA if engine == "XLA" else 2 * _SECONDS_WORTH_XLA) / seconds)
-    extra = min(int(_SECONDS_FOR_EXTRA_TRIALS / seconds), _MOST_TRIALS)
+    extra = min(int(_SECONDS_FOR_EXTRA_TRIALS / seconds), _MOST_TRIALS[engine])
     return max(extra, min(affordable, USUAL_TRIALS), FEWEST_TRIALS)
 
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Module, Operation, Value
-from shlo_patterns.core.types import DYNAMIC, DType, Shape, element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, dtype_named, element_type, shape_of
 
 Engine: TypeAlias = Literal["interpreter", "XLA"]
 
@@ -16,6 +16,7 @@ ODD_OPEN_VALUE = 77
 """No back end gives this for a division by zero, so a rewrite that counts on one of them is found out."""
 BOUND_FACTOR = 4
 """The small multiple of n * eps * S by which reordered float arithmetic may be off."""
+_SPELLINGS = {"bool": "i1", "int": "i", "float": "f", "complex64": "complex<f32>", "complex128": "complex<f64>"}
 
 
 class CannotCheck(Exception):
@@ -33,6 +34,14 @@ class TensorType:
             return cls(shape_of(value), element_type(value))
         except Decline as reason:
             raise CannotCheck(str(reason)) from None
+
+    @classmethod
+    def of_array(cls, array: Array) -> "TensorType":
+        name = array.dtype.name
+        for numpy_name, mlir_name in _SPELLINGS.items():
+            name = name.replace(numpy_name, mlir_name)
+        narrow, _, encoding = name.partition("_")
+        return cls(array.shape, dtype_named(narrow + encoding.upper()))
 
     def __str__(self) -> str:
         sizes = "".join("?x" if size == DYNAMIC else f"{size}x" for size in self.shape)
@@ -111,3 +120,5 @@ class Survey:
     """Whether an op takes its indices to be unique or sorted."""
     bounded_results: tuple[int, ...]
     """With `Program.bounds`, the results of the function that have an error bound."""
+    op_without_bound: str | None
+    """With `Program.bounds`, an op past which no bound is known."""

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from shlo_patterns.core.calls import function_named, symbols_used
 from shlo_patterns.core.host import Operation, Value, host_of
@@ -10,14 +10,15 @@ from shlo_patterns.core.types import shape_of
 from shlo_patterns.core.walking import attributes_of, free_values, is_pure, producer, walk
 
 _MOST_OPS = 512
+_MOST_OPS_GUESSED = 8
 _LARGEST_CONSTANT_COPIED = 4096
 
 
-def ancestors(values: Iterable[Value], stop: Collection[Value] = ()) -> list[Operation]:
+def ancestors(values: Iterable[Value], stop: Collection[Value] = (), most: int = _MOST_OPS) -> list[Operation]:
     """The nearest ops that the values are computed from."""
     found: dict[Operation, None] = {}
     pending = collections.deque(values)
-    while pending and len(found) < _MOST_OPS:
+    while pending and len(found) < most:
         value = pending.popleft()
         if value not in stop and (op := producer(value)) is not None and op not in found:
             found[op] = None
@@ -80,18 +81,29 @@ def links(operands: Sequence[Value], reached: Sequence[Value], relied_on: Sequen
     if not reached and not relied_on:
         return []
     above = ancestors(operands)
-    feeds = {op: free_values([op]) for op in above}
-    known = {*operands, *(value for values in feeds.values() for value in values)}
-    known.update(result for op in above for result in op.results)
+    known = {*operands, *(value for op in above for value in (*free_values([op]), *op.results))}
     # A value that no operand is computed from is itself computed from some that they share.
     aside = ancestors([value for value in reached if value not in known], stop=known)
-    linked = dict.fromkeys([*relied_on, *aside])
-    anchors = {*reached, *free_values(aside), *(result for op in linked for result in op.results)}
-    for op in in_order(above):
-        if not anchors.isdisjoint(feeds[op]):
-            linked[op] = None
-            anchors.update(op.results)
-    return list(linked)
+    anchors = [*reached, *free_values(aside), *(result for op in (*relied_on, *aside) for result in op.results)]
+    return [*relied_on, *aside, *_computed_from(anchors, above)]
+
+
+def likely_links(operands: Sequence[Value], ignored: Sequence[Value]) -> list[Operation]:
+    """For a pattern that has looked through producers: the nearby ops that it may have seen without saying so.
+
+    Those are the producers of the operands that it ignores, and the ops that compute one operand from another.
+    """
+    near = [op for op in ancestors(operands, most=_MOST_OPS_GUESSED) if is_pure(op) and not len(op.regions)]
+    producers = [op for op in near if any(result in ignored for result in op.results)]
+    return [*producers, *_computed_from([*operands, *free_values(producers)], near)]
+
+
+def _computed_from(values: Iterable[Value], candidates: Sequence[Operation]) -> Iterator[Operation]:
+    reach = set(values)
+    for op in in_order(candidates):
+        if not reach.isdisjoint(free_values([op])):
+            reach.update(op.results)
+            yield op
 
 
 def in_order(ops: Iterable[Operation]) -> list[Operation]:

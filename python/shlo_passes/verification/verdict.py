@@ -36,10 +36,7 @@ class Difference:
         return [f"{where}: expected {self.expected}, got {self.actual}", *inputs]
 
     def inputs_as_text(self) -> list[tuple[str, str]]:
-        return [
-            (str(TensorType(array.shape, parameter.dtype)), _abridged(array))
-            for array, parameter in zip(self.inputs, self.pair.parameters, strict=True)
-        ]
+        return [(str(TensorType.of_array(array)), _abridged(array)) for array in self.inputs]
 
 
 @dataclass(frozen=True)

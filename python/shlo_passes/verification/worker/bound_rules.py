@@ -72,6 +72,15 @@ class Rules:
     def unknown(self, value: Tensor) -> Bounded:
         return self.lift(value)._replace(size=self._b.full(value.shape, math.inf, F64))
 
+    def among(self, value: Tensor, source: Term) -> Bounded:
+        """A permutation of `source` that depends on its values, and moves no further than they do."""
+        _, *channels = self.lift(source)
+        size, rounding = (self._greatest(channel).broadcast(value.shape) for channel in channels)
+        return Bounded(value.astype(widened(value.dtype)), size, rounding)
+
+    def _greatest(self, tensor: Tensor) -> Tensor:
+        return self._b.reduce(tensor, "maximum", 0, range(tensor.rank))
+
     def unless_in_doubt(self, result: Bounded, deciders: Sequence[Term]) -> Bounded:
         """`result`, of which nothing is known if an index or predicate that chose it may differ."""
         for decider in deciders:
@@ -177,10 +186,11 @@ class Rules:
         return Bounded(value, self._in_range(abs(value) + spread / (rounding * BOUND_FACTOR), dtype), rounding)
 
     def _contract(self, op: Operation, x: Bounded, y: Bounded) -> Bounded:
-        b, dtype = self._b, element_type(op.result)
+        dtype = element_type(op.result)
         value = self._again(op, [operand.value.astype(widened(dtype)) for operand in (x, y)])
-        worst = [b.reduce(operand.rounding, "maximum", 0, range(operand.rounding.rank)) for operand in (x, y)]
-        rounding = worst[0] + worst[1] + terms_per_element(op) * float_format(dtype).eps
+        rounding = (
+            self._greatest(x.rounding) + self._greatest(y.rounding) + terms_per_element(op) * float_format(dtype).eps
+        )
         size = self._in_range(self._again(op, [x.size, y.size], F64), dtype)
         return Bounded(value, size, rounding.broadcast(value.shape))
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from shlo_passes.verification.floats import float_format
+from shlo_passes.verification.program import Program
 from shlo_passes.verification.worker.bound_rules import Bounded, Rules, Term, plain, widened
 from shlo_passes.verification.worker.dependence import BRANCHES, FOLDS, affected_values, is_inexact
 from shlo_passes.verification.worker.editing import body_of, builder_before, set_results, terminator_of
@@ -21,23 +22,25 @@ from shlo_patterns.core.types import F64, element_type, shape_of
 from shlo_patterns.core.walking import free_values, walk
 
 
-def return_bounds(function: Operation, reordered: frozenset[str], inputs_are_finite: bool) -> tuple[int, ...]:
-    """Gives the numbers of the affected results. Each is now returned as the three tensors of a `Bounded`."""
+def return_bounds(function: Operation, program: Program) -> tuple[tuple[int, ...], str | None]:
+    """Each affected result becomes the three tensors of a `Bounded`. Gives their numbers, and any op without a rule."""
     block = body_of(function)
     old_ops = [op.operation for op in block][:-1]
     b = builder_before(terminator_of(block))
-    rebuilder = _Rebuilder(b, affected_values(function, reordered), inputs_are_finite)
+    rebuilder = _Rebuilder(b, affected_values(function, program.bounds), program.inputs_are_finite)
     results = rebuilder.block(block, map(b.tensor, block.arguments), old_ops)
     set_results(function, [tensor for result in results if isinstance(result, Bounded) for tensor in result])
     for op in reversed(old_ops):
         op.erase()
-    return tuple(number for number, result in enumerate(results) if isinstance(result, Bounded))
+    numbers = tuple(number for number, result in enumerate(results) if isinstance(result, Bounded))
+    return numbers, rebuilder.op_without_rule
 
 
 class _Rebuilder:
     def __init__(self, b: Builder, affected: set[Value], inputs_are_finite: bool) -> None:
         self._b, self._affected, self._rules = b, affected, Rules(b, inputs_are_finite)
         self._terms: dict[Value, Term] = {}
+        self.op_without_rule: str | None = None
 
     def block(self, block: Block, arguments: Iterable[Term], ops: Sequence[Operation] | None = None) -> list[Term]:
         self._terms.update(zip(block.arguments, arguments, strict=True))
@@ -57,8 +60,14 @@ class _Rebuilder:
             return self._fold(op, operands)
         if op.name == "stablehlo.optimization_barrier":
             return operands
+        if op.name == "stablehlo.sort" and len(operands) == 1:
+            return [self._rules.among(self._copy(op)[0], operands[0])]
         result = self._rules.apply(op, operands)
-        return [self._rules.unknown(value) for value in self._copy(op)] if result is None else [result]
+        return self._without_rule(op) if result is None else [result]
+
+    def _without_rule(self, op: Operation) -> list[Bounded]:
+        self.op_without_rule = op.name
+        return [self._rules.unknown(value) for value in self._copy(op)]
 
     def _copy(self, op: Operation) -> list[Tensor]:
         narrowed = {value: plain(self._terms[value]).astype(element_type(value)).value for value in free_values([op])}
@@ -67,7 +76,7 @@ class _Rebuilder:
     def _loop(self, op: Operation, starts: Sequence[Term]) -> Sequence[Term]:
         condition, body, carries = body_of(op, 0), body_of(op, 1), list(op.results)
         if terminator_of(condition).operands[0] in self._affected:  # Its length may change with a rounding.
-            return [self._rules.unknown(value) for value in self._copy(op)]
+            return self._without_rule(op)
         regions = [
             self._region(carries, lambda terms: [plain(self.block(condition, terms)[0])]),
             self._region(carries, lambda terms: self._spread(self.block(body, terms), carries)),

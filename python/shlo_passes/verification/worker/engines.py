@@ -37,7 +37,7 @@ def on_xla(module: Module, function: Operation, program: Program) -> Runner:
     jax, client = importlib.import_module("jax"), importlib.import_module("jaxlib.xla_client")
     jax.config.update("jax_enable_x64", True)
     cpu = jax.devices("cpu")[0]
-    # The simplifier takes x + 0 for x, and a fused product and sum round once.
+    # The simplifier regroups constants, and a fused product and sum round once.
     disabled = ["algsimp", *["fusion"] * (not program.may_fuse and _multiplies_floats(function))]
     options = client.CompileOptions()
     options.env_option_overrides = [

@@ -58,7 +58,7 @@ class LoadedProgram:
         function, program = self._function, self._program
         parameters, numbers = hints.parameters(function), hints.numbers(function)
         openings = close_open_results(function, program.open_value)
-        bounded = return_bounds(function, program.bounds, program.inputs_are_finite) if program.bounds else ()
+        bounded, without_bound = return_bounds(function, program) if program.bounds else ((), None)
         seconds = estimate_seconds(function)
         flags = [limit_loops(function).value] if program.limits_loops else []
         repair(function, program)
@@ -75,6 +75,7 @@ class LoadedProgram:
             has_open_results=openings.arithmetic or openings.promises,
             has_promises=openings.promises,
             bounded_results=bounded,
+            op_without_bound=without_bound,
         )
 
 

@@ -3,9 +3,12 @@
 from shlo_passes.verification.program import Program
 from shlo_passes.verification.worker.editing import builder_before, replace_op
 from shlo_passes.verification.worker.indexing import Starts, starts_of
+from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.types import element_type
 from shlo_patterns.core.walking import walk
+
+_TAKE_ANY_OP = ("func.func", "stablehlo.while", "stablehlo.if", "stablehlo.case")
 
 
 def repair(function: Operation, program: Program) -> None:
@@ -17,6 +20,17 @@ def repair(function: Operation, program: Program) -> None:
     for op in reversed(walk(function)):
         if op.name == "stablehlo.scatter":
             _repair_scatter(op, program)
+        elif op.name in ("stablehlo.add", "stablehlo.subtract") and program.engine == "XLA" and not program.bounds:
+            _hide_zeros(op)
+
+
+def _hide_zeros(op: Operation) -> None:
+    """XLA takes x + 0 for x before any pass that can be turned off, which is wrong for -0."""
+    if element_type(op.result).is_float and op.parent.name in _TAKE_ANY_OP:
+        for number, operand in enumerate(op.operands):
+            if constant_scalar(operand) == 0:
+                barrier = builder_before(op).create("stablehlo.optimization_barrier", [operand], [operand.type])
+                op.operands[number] = barrier.result
 
 
 def _repair_scatter(op: Operation, program: Program) -> None:

@@ -29,7 +29,11 @@ class ErrorBound:
             holds &= np.signbit(wide) | ~((self._size == 0) & np.signbit(self._size))
         return np.asarray(holds)
 
+    def loses_a_special(self, actual: Array) -> Array:
+        """Where the f64 run is an infinity or NaN, and `actual` is neither that nor NaN."""
+        return np.asarray(~np.isfinite(self._value) & ~np.isnan(actual) & (widened_array(actual) != self._value))
+
     def describe(self, at: tuple[int, ...]) -> str:
-        if not self._is_float or not self._error[at]:
+        if not self._is_float or not 0 < self._error[at] < np.inf:
             return ""
         return f" (in f64 {self._value[at]:.10g}, from which reordering may stray by {self._error[at]:.2g})"

@@ -55,6 +55,9 @@ class Judge:
         self._confirmed: set[int] = set()
         self._excuses: dict[int, str] = {}
         self._op_without_bound: str | None = None
+        # No order of a scatter's updates drops an infinity. A scan may, where its coefficient is zero.
+        allowance = pair.allowance
+        self._keeps_specials = allowance.reordered == {"stablehlo.scatter"} and not pair.has_checked_parts
 
     def programs(self, shapes: Sequence[Shape]) -> list[Program]:
         """What a trial runs: the original first, if that is a program."""
@@ -128,7 +131,10 @@ class Judge:
             result, (value, size, rounding) = results[number], tensors[3 * place : 3 * place + 3]
             result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
             result.accept(bound.holds_for(result.actual, keeps_zero_sign=not self._pair.allowance.assumes_finite))
-            result.leave_out(result.wrong & ~bound.is_known, "reordering leaves it without an error bound")
+            unknown = ~bound.is_known
+            if self._keeps_specials and result.dtype.is_float:
+                unknown = unknown & ~bound.loses_a_special(result.actual)
+            result.leave_out(result.wrong & unknown, "reordering leaves it without an error bound")
             if result.excuse:
                 self._op_without_bound = survey.op_without_bound
 

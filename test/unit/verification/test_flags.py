@@ -210,7 +210,8 @@ def test_unreadable_inputs_are_refused(file):
 
 
 def test_interpret_prints_or_saves():
-    module = """func.func @f(%x: tensor<?xbf16>, %n: tensor<i32>) -> (tensor<?xbf16>, tensor<complex<f32>>, tensor<i32>) {
+    module = """func.func @f(%x: tensor<?xbf16>, %n: tensor<i32>)
+        -> (tensor<?xbf16>, tensor<complex<f32>>, tensor<i32>) {
       %s = chlo.square %x : tensor<?xbf16> -> tensor<?xbf16>
       %c = stablehlo.constant dense<(1.0, -2.0)> : tensor<complex<f32>>
       %z = stablehlo.constant dense<0> : tensor<i32>

@@ -1,0 +1,172 @@
+"""Plants faults in our own patterns, one at a time, and has `--verify` catch each with its default settings.
+
+A fault replaces a piece of source text. When a pattern is reworded, reword its faults here.
+"""
+
+import functools
+import importlib
+import inspect
+import types
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import shlo_patterns
+from support import EXAMPLES, tool
+
+
+def jax_module(function, *specs):
+    arguments = [jax.ShapeDtypeStruct(shape, dtype) for dtype, *shape in specs]
+    return jax.jit(function).lower(*arguments).as_text()
+
+
+def scanned(step, start, *xs):
+    return jax.lax.scan(lambda h, x: (step(h, *x),) * 2, jnp.float32(start), xs)[1]
+
+
+def windows(op):
+    numbers = jax.lax.ScatterDimensionNumbers((1,), (), (0,))
+    return lambda table, starts, updates: op(table, starts, updates, numbers, mode="drop")
+
+
+def torch_remainder(dtype):
+    tensor = f"!torch.vtensor<[4],{dtype}>"
+    return f"""func.func @main(%x: {tensor}, %y: {tensor}) -> {tensor} {{
+      %r = torch.aten.remainder.Tensor %x, %y : {tensor}, {tensor} -> {tensor}
+      return %r : {tensor} }}"""
+
+
+F, INDEX = "float32", "int32"
+PROGRAMS = {
+    "fmod": lambda: ((EXAMPLES / "remainder.mlir").read_text(), "--decompose-fmod"),
+    "pick": lambda: (
+        jax_module(lambda x, i, j: x[i, j], (F, 5, 7, 2), (INDEX, 3), (INDEX, 3)),
+        "--lower-gather=strategy=embedding",
+    ),
+    "batched_write": lambda: (
+        jax_module(jax.vmap(lambda x, i, u: x.at[i].set(u)), (F, 2, 5), (INDEX, 2, 3), (F, 2, 3)),
+        "--lower-scatter=strategy=rows",
+    ),
+    "windows": lambda: (
+        jax_module(windows(jax.lax.scatter_max), (F, 9), (INDEX, 3, 1), (F, 3, 4)),
+        "--lower-scatter=strategy=rows",
+    ),
+    "dropped_windows": lambda: (PROGRAMS["windows"]()[0], "--lower-scatter=strategy=rows partial-windows=drop"),
+    "write": lambda: (
+        jax_module(lambda x, i, u: x.at[i].set(u), (F, 40), (INDEX, 30), (F, 30)),
+        "--lower-scatter=strategy=onehot",
+    ),
+    "sum": lambda: (
+        jax_module(lambda x, i, u: x.at[i].add(u), (F, 6, 2), (INDEX, 60), (F, 60, 2)),
+        "--lower-scatter=strategy=onehot max-ops=200",
+    ),
+    "running_sum": lambda: (jax_module(lambda x: scanned(jnp.add, -0.0, x), (F, 21)), "--raise-scan"),
+    "growth": lambda: (jax_module(lambda x: scanned(lambda h, x: 1e3 * h + x, 0, x), (F, 70)), "--raise-scan"),
+    "gated": lambda: (
+        jax_module(lambda a, x: scanned(lambda h, a, x: a * h + x, 0, a, x), (F, 30), (F, 30)),
+        "--raise-scan",
+    ),
+    "held_sum": lambda: (
+        jax_module(lambda m, x: scanned(lambda h, m, x: jnp.where(m, h + x, h), -0.0, m, x), ("bool", 9), (F, 9)),
+        "--raise-scan",
+    ),
+    "clamped": lambda: (
+        jax_module(lambda x: scanned(lambda h, x: jnp.clip(h - x, -1, 2), 0, x), (F, 20)),
+        "--raise-scan",
+    ),
+    "torch_remainder": lambda: (torch_remainder("f32"), "--torch-to-stablehlo"),
+    "torch_integer_remainder": lambda: (torch_remainder("si64"), "--torch-to-stablehlo"),
+    "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),
+}
+
+# The program, the package of the pattern, the right text and the wrong one.
+FAULTS = {
+    "lost sign of a remainder": ("fmod", "fmod", "sign | layout.pack(", "layout.pack("),
+    "equal operands kept whole": ("fmod", "fmod", "dividend.magnitude < divisor", "dividend.magnitude <= divisor"),
+    "infinite dividend": ("fmod", "fmod", "dividend.magnitude >= layout.inf", "dividend.magnitude > layout.inf"),
+    "infinite divisor": ("fmod", "fmod", "variable.magnitude > layout.inf", "variable.magnitude >= layout.inf"),
+    "last reduction off by one": ("fmod", "fmod", "residue >= modulus.m", "residue > modulus.m"),
+    "squarings in the wrong order": ("fmod", "fmod", "reversed(range(squarings))", "range(squarings)"),
+    "lost clamp": ("pick", "analysis/indexing", "self._clamped(raw, 0, size - window)", "raw.astype(self.dtype)"),
+    "clamp one too far": ("pick", "analysis/indexing", "(raw, 0, size - window)", "(raw, 0, size - window + 1)"),
+    "swapped dimension": ("pick", "analysis/indexing", "cast(at.operand_sizes[index])", "cast(at.operand_sizes[0])"),
+    "lost batch offset": ("batched_write", "analysis/indexing", "layout.batches > 1:", "layout.batches > 2:"),
+    "dropped row lands in the next batch": (
+        "batched_write",
+        "analysis/indexing",
+        "at.cast(self._table_sizes()[-2])",
+        "at.cast(self.height)",
+    ),
+    "window before the start": ("windows", "analysis/indexing", "(raw, -window, size)", "(raw, 1 - window, size)"),
+    "partial window kept": (
+        "dropped_windows",
+        "analysis/indexing",
+        'bounds == "drop-windows" or dim',
+        'bounds == "" or dim',
+    ),
+    "first row of updates missed": ("write", "scatter", "(last >= 0)", "(last > 0)"),
+    "infinity leaks into other rows": ("sum", "scatter", "b.select(abs(rows) < math.inf, rows, 0)", "rows"),
+    "infinity lost from a sum": ("sum", "scatter", "b.select(falls, -math.inf, finite)", "finite"),
+    "lost -0 of a scatter": ("sum", "scatter", "weights > 0", "weights >= 0"),
+    "lost -0 of a scan": ("held_sum", "scan", "else -0.0 if inexact", "else 0.0 if inexact"),
+    "dropped guard of a constant power": ("growth", "scan", "guarded=not options.assume_finite", "guarded=False"),
+    "dropped guard of a gate": ("gated", "scan", "guarded=not options.assume_finite", "guarded=False"),
+    "steps composed backwards": ("clamped", "scan", "earlier.then(later)", "later.then(earlier)"),
+    "blocks start one late": ("running_sum", "scan", "ends[:-1]", "ends[1:]"),
+    "subtraction taken for a sum": ("clamped", "scan", 'x if kind == "add" else -x', "x"),
+    "stale upper clamp": ("clamped", "scan", "later.apply(self.high)", "later.high"),
+    "remainder of -0": ("torch_remainder", "torch", "- 1 < -1", "< 0"),
+    "remainder of an exact multiple": ("torch_integer_remainder", "torch", "b.not_equal(rest, 0) & b.not", "b.not"),
+    "accumulation overwrites": (
+        "torch_accumulate",
+        "torch",
+        "old, new) if combine else new",
+        "old, new) if 0 else new",
+    ),
+}
+
+
+@functools.cache
+def program(name):
+    """The program, its flag and its output, which verifies while no fault is planted."""
+    text, flag = PROGRAMS[name]()
+    run = tool(flag, "--verify", stdin=text)
+    assert run.status == 0
+    assert "1 rewrite: 1 equal" in run.stderr
+    return text, flag, run.stdout
+
+
+def functions_in(code):
+    """The code of a module's functions and methods, by qualified name."""
+    found = {}
+    for inner in (constant for constant in code.co_consts if isinstance(constant, types.CodeType)):
+        is_class = not inner.co_flags & inspect.CO_NEWLOCALS
+        found |= functions_in(inner) if is_class else {inner.co_qualname: inner}
+    return found
+
+
+def plant(monkeypatch, package, right, wrong):
+    root = Path(shlo_patterns.__file__).parent
+    files = [file for file in (root / package).glob("*.py") for _ in range(file.read_text().count(right))]
+    assert len(files) == 1, f"{right!r} must stand exactly once in {package}"
+    [file] = files
+    module = importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
+    sources = file.read_text(), file.read_text().replace(right, wrong)
+    old, new = (functions_in(compile(source, file, "exec")) for source in sources)
+    [name] = [name for name in old if old[name] != new[name]]
+    function = functools.reduce(getattr, name.split("."), module)
+    monkeypatch.setattr(inspect.unwrap(getattr(function, "__func__", function)), "__code__", new[name])
+
+
+@pytest.mark.parametrize(
+    "fault", [pytest.param(name, marks=[pytest.mark.slow] * (FAULTS[name][1] == "torch")) for name in FAULTS]
+)
+def test_a_planted_fault_is_caught(fault, monkeypatch):
+    name, *change = FAULTS[fault]
+    text, flag, right_output = program(name)
+    plant(monkeypatch, *change)
+    assert tool(flag, stdin=text).stdout != right_output, "the program does not reach the fault"
+    run = tool(flag, "--verify", stdin=text)
+    assert run.status == 3, run.stderr

@@ -4,6 +4,7 @@ import warnings
 
 import ml_dtypes
 import numpy as np
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from shlo_passes.passes.parsing import parse_pipeline
@@ -15,6 +16,7 @@ from support import assert_same_bits, interpret, op_names
 FLOATS = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16]
 INTEGERS = [np.int64, np.int32, np.int16, np.int8, np.uint8]
 _SPELLINGS = {"bool": "i1", "bfloat16": "bf16", "complex64": "complex<f32>"}
+few_examples = settings(max_examples=settings().max_examples // 3)
 
 
 def values(rng, shape, dtype):

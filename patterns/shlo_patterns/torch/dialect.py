@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,14 @@ from shlo_patterns.core.emitter import Emitter
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
 from shlo_patterns.core.types import DYNAMIC, DType, Shape, dtype_named
-from shlo_patterns.core.walking import has_uses, producer
+from shlo_patterns.core.walking import has_uses, producer, walk
 
 OPERATOR = "torch.operator"
 """Stands for any op that torch-mlir has no definition of, and names it in an attribute."""
 LIST = "prim.ListConstruct"
 SCALAR_READS = {"!torch.int": "aten.Int.Tensor", "!torch.float": "aten.Float.Tensor", "!torch.bool": "aten.Bool.Tensor"}
 """By the type of a number, the op that reads one from a tensor."""
+_DTYPE_CODES = {"ui8": 0, "i8": 1, "i16": 2, "i32": 3, "i64": 4, "f16": 5, "f32": 6, "f64": 7, "bf16": 15}
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ def torch_name(op: Operation | None) -> str:
         return ""
     name: str = op.attributes["name"].value if op.operation.name == OPERATOR else op.operation.name
     return name.removeprefix("torch.") if name.startswith("torch.") else ""
+
+
+def ops_named(module: Operation, names: Collection[str]) -> list[Operation]:
+    return [op for op in walk(module) if torch_name(op) in names]
 
 
 def operands_if(value: Value, *names: str) -> list[Value]:
@@ -107,6 +112,13 @@ def create_before(
     b = Emitter(ir.InsertionPoint(op), op.location)
     result_type = ir.Type.parse(type_, op.context) if isinstance(type_, str) else type_
     return b.create(f"torch.{name}", operands, [result_type], attributes).result
+
+
+def dtype_code(op: Operation, dtype: DType) -> Value:
+    """PyTorch's number for an element type, as a constant before `op`."""
+    if dtype.name not in _DTYPE_CODES:
+        raise Decline(f"PyTorch does not promote to {dtype}")
+    return create_before(op, "constant.int", [], "!torch.int", value=_DTYPE_CODES[dtype.name])
 
 
 def replace(op: Operation, value: Value) -> None:

@@ -11,7 +11,7 @@ from shlo_patterns.torch.ordering import LowerArgExtreme, LowerSort
 from shlo_patterns.torch.pattern import AtenPattern
 from shlo_patterns.torch.remainder import LowerFmod, LowerRemainder
 from shlo_patterns.torch.rounded_division import LowerRoundedDivision
-from shlo_patterns.torch.views import LowerRunTimeSlice, LowerSelect, LowerSelectScatter, LowerSliceScatter
+from shlo_patterns.torch.views import LowerSelect, LowerSelectScatter, LowerSlice, LowerSliceScatter
 
 WRITES: tuple[AtenPattern, ...] = (
     LowerIndexPut(),
@@ -36,7 +36,7 @@ ALL: tuple[AtenPattern, ...] = (
     LowerGather(),
     LowerEmbedding(),
     LowerEmbeddingBag(),
-    LowerRunTimeSlice(),
+    LowerSlice(),
     LowerSelect(),
     LowerDiagonal(),
     # Divisions

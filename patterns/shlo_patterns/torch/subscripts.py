@@ -105,8 +105,8 @@ def unravel(b: Builder, positions: Tensor, sizes: Sequence[Size]) -> list[Tensor
 
 
 def _wrapped(b: Builder, index: Tensor, x: Tensor, dim: int) -> Tensor:
-    index = as_index(index, x.shape[dim])
-    return b.select(index < 0, index + size_as(b, x.size(dim), index.dtype), index)
+    index, size = as_index(index, x.shape[dim]), x.size(dim)
+    return b.select(index < 0, index + (size.astype(index.dtype) if isinstance(size, Tensor) else size), index)
 
 
 def _count(b: Builder, mask: Tensor) -> Tensor:

@@ -3,9 +3,8 @@
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import F32, F64
-from shlo_patterns.torch.dialect import TensorType, create_before, is_torch_tensor, tensor_type, torch_name
+from shlo_patterns.torch.dialect import TensorType, dtype_code, is_torch_tensor, tensor_type, torch_name
 
-_TORCH_FLOAT32 = 6
 _SUM = ("aten.sum.dim_IntList", "aten.sum")
 _DIVIDE = ("aten.div.Scalar",)
 _STEPS = (_SUM, _DIVIDE, ("aten.sub.Tensor",), ("aten.mul.Tensor",), _SUM, _DIVIDE)
@@ -20,7 +19,7 @@ def narrow_variance(widening: Operation) -> None:
         values = _variance_steps(widening.result)
     except Decline:
         return
-    widening.operands[1] = create_before(widening, "constant.int", [], "!torch.int", value=_TORCH_FLOAT32)
+    widening.operands[1] = dtype_code(widening, F32)
     for value in values:
         value.set_type(TensorType(tensor_type(value).shape, F32).spelled(value.context))
 

@@ -1,5 +1,6 @@
 """Reads and writes through views. `y[1:3, i] = v` is an `index_put` between a slice and a `slice_scatter`."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -90,28 +91,38 @@ def _repair_bounds(size: int, length: int, start: Any, end: Any, step: int) -> N
         end[...] = slice(None if start is None else int(start), None).indices(size)[0] + span
 
 
-class LowerRunTimeSlice(AtenPattern):
-    """A slice of static length at a position known only at run time, as a gather."""
+class LowerSlice(AtenPattern):
+    """A slice that is empty, or has a run-time bound, with its bounds brought into range.
+
+    torch-mlir would take an end of 0 for the end of the dimension.
+    """
 
     ops = ("slice.Tensor",)
 
     def concerns(self, op: Operation) -> bool:
-        if not super().concerns(op) or "?" in str(op.result.type):
+        if not super().concerns(op):
             return False
-        return any(is_value(constant_of(bound)) for bound in list(op.operands)[2:4])
+        start, end = (constant_of(bound) for bound in list(op.operands)[2:4])
+        return is_value(start) or is_value(end) or end == 0 or re.search(r"\b0\b", str(op.result.type)) is not None
 
     def lower(self, b: Builder, call: Call, x: Tensor, dim: int, start: Bound, end: Bound, step: int) -> Tensor:
-        dim = wrap_dim(dim, x.rank)
-        first = _bound(b, start, x.size(dim), 0)
-        if step == 1:
-            return b.dynamic_slice(x, [first if d == dim else 0 for d in range(x.rank)], call.shape)
+        dim, sizes = wrap_dim(dim, x.rank), x.sizes()
+        first, last = _bound(b, start, sizes[dim], 0), _bound(b, end, sizes[dim], sizes[dim])
+        starts = [first if d == dim else 0 for d in range(x.rank)]
+        if call.shape[dim] == DYNAMIC:
+            sizes[dim] = b.maximum(size_as(b, last), first)
+            bounds = map(b.shape_tensor, (starts, sizes, [step if d == dim else 1 for d in range(x.rank)]))
+            return b.op("real_dynamic_slice", [x, *bounds], call.shape, x.dtype)
+        if step == 1 and DYNAMIC not in call.shape and 0 not in call.shape:
+            return b.dynamic_slice(x, starts, call.shape)
         return _strided(b, x, dim, first, call.shape[dim], step).read(b, x)
 
     def compute(self, call: Call, x: Array, dim: int, start: Any, end: Any, step: int) -> Array:
         return np.asarray(x[_slice_key(x, dim, start, end, step)])
 
     def repair(self, call: Call, x: Array, dim: int, start: Any, end: Any, step: int) -> None:
-        _repair_bounds(x.shape[dim], call.shape[dim], start, end, step)
+        length = x.shape[dim] // (2 * step) if call.shape[dim] == DYNAMIC else call.shape[dim]
+        _repair_bounds(x.shape[dim], length, start, end, step)
 
 
 def _selected(b: Builder, x: Tensor, dim: int, index: Size) -> Places:

@@ -21,8 +21,9 @@ from shlo_patterns.torch.leftovers import (
 )
 from shlo_patterns.torch.pattern import AtenPattern
 from shlo_patterns.torch.patterns import ALL
-from shlo_patterns.torch.preparing import prepare, simplify
+from shlo_patterns.torch.preparing import prepare
 from shlo_patterns.torch.scalars import legalize_scalars, scalars_as_tensors_in_signature
+from shlo_patterns.torch.simplifying import simplify
 from shlo_patterns.torch.tidying import tidying_patterns
 
 _PLACEHOLDER = "shlo_passes.placeholder"

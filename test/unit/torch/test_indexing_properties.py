@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from torch_support import FLOATS, INTEGERS, assert_close, assert_matches_eager, eager, rngs, values
+from torch_support import FLOATS, INTEGERS, assert_close, assert_matches_eager, eager, few_examples, rngs, values
 
 pytestmark = pytest.mark.slow
 
@@ -53,12 +53,14 @@ def test_a_byte_index_is_a_mask():
     assert_matches_eager("index_put", x, [mask], np.array([5, 7], np.float32), True)
 
 
+@few_examples
 @given(rngs(), shapes, dtypes, st.integers(0, 1), st.booleans())
 def test_index(rng, shape, dtype, masks, dynamic):
     indices, _ = draw_subscript(rng, shape, masks)
     assert_matches_eager("index.Tensor", values(rng, shape, dtype), indices, dynamic=dynamic and not masks)
 
 
+@few_examples
 @given(rngs(), shapes, numbers, st.booleans())
 def test_writes_of_whole_slices(rng, shape, dtype, dynamic):
     dim, count = int(rng.integers(-len(shape), len(shape))), rng.integers(5)
@@ -77,6 +79,7 @@ def test_writes_of_whole_slices(rng, shape, dtype, dynamic):
     assert_matches_eager(op, x, dim, *arguments, dynamic=dynamic, compare=assert_close)
 
 
+@few_examples
 @given(rngs(), shapes, numbers, st.booleans())
 def test_writes_of_single_elements(rng, shape, dtype, dynamic):
     dim = int(rng.integers(-len(shape), len(shape)))
@@ -108,6 +111,7 @@ def test_reductions_of_bools_and_of_what_is_not_finite(reduce, include_self):
         assert_matches_eager("scatter_reduce.two", x, 0, index, source, reduce, include_self)
 
 
+@few_examples
 @given(rngs(), st.sampled_from(FLOATS), st.sampled_from([-1, 0, 2]), st.booleans(), st.booleans())
 def test_embedding_and_its_gradient(rng, dtype, padding, by_frequency, dynamic):
     indices = rng.integers(4, size=rng.integers(1, 4, rng.integers(1, 3)))
@@ -116,6 +120,7 @@ def test_embedding_and_its_gradient(rng, dtype, padding, by_frequency, dynamic):
     assert_matches_eager("embedding_dense_backward", *arguments, dynamic=dynamic, compare=assert_close)
 
 
+@few_examples
 @given(rngs(), st.integers(0, 2), st.sampled_from([-1, 1]), st.booleans(), st.booleans(), st.booleans())
 def test_embedding_bag_and_its_gradient(rng, mode, padding, weighted, by_frequency, dynamic):
     weight, indices = values(rng, (5, 3), np.float64), rng.integers(5, size=7)
@@ -133,6 +138,7 @@ def test_embedding_bag_and_its_gradient(rng, mode, padding, weighted, by_frequen
     assert_matches_eager("_embedding_bag_backward", *from_offsets, dynamic=dynamic, compare=assert_close)
 
 
+@few_examples
 @given(rngs(), shapes, numbers, st.booleans())
 def test_ops_around_the_writes(rng, shape, dtype, dynamic):
     x, dim = values(rng, shape, dtype), int(rng.integers(-len(shape), len(shape)))

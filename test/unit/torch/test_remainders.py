@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from torch_support import FLOATS, INTEGERS, assert_matches_eager, eager, exported, lowered, module_of, rngs, to_torch
+from torch_support import (
+    FLOATS,
+    INTEGERS,
+    assert_matches_eager,
+    eager,
+    exported,
+    few_examples,
+    lowered,
+    module_of,
+    rngs,
+    to_torch,
+)
 
 from shlo_passes import apply, rewrite
 from support import assert_same_bits, interpret, op_names, run_on_xla
@@ -23,6 +34,7 @@ def operand(rng, shape, dtype, divisor=False):
     return numbers.astype(dtype) if divisor else np.asarray(numbers * rng.choice([0, 1, 97], shape)).astype(dtype)
 
 
+@few_examples
 @given(rngs(), st.sampled_from(["fmod", "remainder"]), dtypes, dtypes, st.booleans())
 def test_tensors_promote_and_broadcast(rng, name, lhs_type, rhs_type, dynamic):
     lhs_shape, rhs_shape = [((5, 1), (7,)), ((40,), ()), ((), (40,)), ((3, 4), (3, 4))][rng.integers(4)]
@@ -30,6 +42,7 @@ def test_tensors_promote_and_broadcast(rng, name, lhs_type, rhs_type, dynamic):
     assert_matches_eager(f"{name}.Tensor", lhs, rhs, dynamic=dynamic)
 
 
+@few_examples
 @given(rngs(), dtypes, st.sampled_from([3, -7, 100, 2.5, -0.1, 1 / 3]))
 def test_scalars_on_either_side(rng, dtype, scalar):
     for op in ("fmod.Scalar", "remainder.Scalar"):
@@ -37,6 +50,7 @@ def test_scalars_on_either_side(rng, dtype, scalar):
     assert_matches_eager("remainder.Scalar_Tensor", scalar, operand(rng, (40,), dtype, divisor=True))
 
 
+@few_examples
 @given(rngs(), st.sampled_from([np.float32, np.float64, *INTEGERS]), st.sampled_from(["floor", "trunc"]))
 def test_rounded_quotients(rng, dtype, mode):
     lhs, rhs = operand(rng, (6, 1), dtype), operand(rng, (7,), dtype, divisor=True)

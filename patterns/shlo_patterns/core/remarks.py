@@ -1,5 +1,6 @@
 """What a pass says about an op, and where in the source that op came from."""
 
+import re
 from dataclasses import dataclass
 
 from shlo_patterns.core.host import Location, host_of
@@ -28,8 +29,8 @@ def position_of(location: Location) -> Position:
     while pending:
         location = pending.pop()
         if isinstance(location, ir.FileLineColLoc):
-            file = "<stdin>" if location.filename == UNNAMED_SOURCE else location.filename
-            return Position(file, location.start_line, location.start_col)
+            file = file_name_of(location)
+            return Position("<stdin>" if file == UNNAMED_SOURCE else file, location.start_line, location.start_col)
         if isinstance(location, ir.NameLoc):
             pending.append(location.child_loc)
         elif isinstance(location, ir.CallSiteLoc):
@@ -37,6 +38,13 @@ def position_of(location: Location) -> Position:
         elif isinstance(location, ir.FusedLoc):
             pending += reversed(location.locations)
     return UNKNOWN_POSITION
+
+
+def file_name_of(location: Location) -> str:
+    """The name in a file location, read from its printed form: `filename` aborts on bytes that are not UTF-8."""
+    escaped = str(location).split('"')[1].encode()
+    name = re.sub(rb"\\(\\|\w\w)", lambda found: found[1] if found[1] == b"\\" else bytes([int(found[1], 16)]), escaped)
+    return name.decode(errors="backslashreplace")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ _STRING_OR_COMMENT = re.compile(rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|//[^\n]*+')
 _ALIAS_DEFINITION = re.compile(rb"([#!][\w$.-]++)\s*+=")
 _ALIAS_USE = re.compile(rb"[#!][\w$.-]++")
 _END_OF_ALIASES = re.compile(rb'\n\s*(?:module\b|func\.|""\()')
+_AFFINE_EXPRESSION = re.compile(rb"affine_(?:map|set)\s*<(?:->|[<>]=|[^<>])*+")
+_AFFINE_OPERATOR = re.compile(rb"[-+*]|div|mod")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<>}])"))
 _STEPS = bytes.maketrans(b"([{<>}])", b"\1\1\1\1\xff\xff\xff\xff")
 
@@ -32,7 +34,9 @@ def check_size(size: int, name: str) -> None:
 
 def check_nesting(skeleton: bytes, name: str) -> None:
     alias_depth, alias_size = _alias_extent(skeleton)
-    if max(_depth(skeleton), alias_depth) > MAX_NESTING:
+    # Each operator of an affine expression is a level too.
+    affine_depths = [len(_AFFINE_OPERATOR.findall(found)) for found in _AFFINE_EXPRESSION.findall(skeleton)]
+    if max(_depth(skeleton), alias_depth, *affine_depths) > MAX_NESTING:
         raise InputError(f"{name}: error: regions, brackets or attributes nest past the limit of {MAX_NESTING} levels")
     if alias_size > MAX_ALIAS_BYTES:
         raise InputError(f"{name}: error: an alias expands past the limit of {MAX_ALIAS_BYTES >> 30} GiB")

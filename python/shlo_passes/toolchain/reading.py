@@ -10,7 +10,7 @@ from shlo_passes.toolchain.source import STDIN, Source
 from shlo_patterns.core.calls import is_public
 from shlo_patterns.core.errors import InputError, UsageError
 from shlo_patterns.core.host import Context, Location, Module, Operation, host_of
-from shlo_patterns.core.remarks import UNNAMED_SOURCE
+from shlo_patterns.core.remarks import UNNAMED_SOURCE, file_name_of
 from shlo_patterns.core.spelling import nearest
 from shlo_patterns.core.walking import walk
 
@@ -32,7 +32,7 @@ def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
             f"{source.name}: error: this is XLA HLO text, not StableHLO; in JAX, use `jit(f).lower(...).as_text()`"
         )
     check_nesting(skeleton, source.name)
-    return _parse(source, _context(b"!torch." in skeleton, allow_unregistered))
+    return _parse(source, _context(_is_torch(skeleton), allow_unregistered))
 
 
 def read_trusted_bytecode(source: Source, *, allow_unregistered: bool) -> Module:
@@ -56,6 +56,8 @@ def in_default_bindings(module: Module) -> Module:
         return module
     # Text, since one host refuses another's bytecode.
     text = module.operation.get_asm(binary=True, enable_debug_info=True, print_generic_op_form=True)
+    if _is_torch(skeleton_of(text)):
+        raise InputError("the module is in the Torch dialect: run --torch-to-stablehlo first")
     return _parse(Source(text), bindings.context(allow_unregistered=module.context.allow_unregistered_dialects))
 
 
@@ -78,6 +80,10 @@ def entry_function(module: Module, name: str | None = None) -> Operation:
     if len(candidates) > 1:
         raise UsageError(f"the module has no `main`: choose one of {candidates} with --entry")
     return functions[candidates[0]]
+
+
+def _is_torch(skeleton: bytes) -> bool:
+    return b"!torch." in skeleton
 
 
 def _context(is_torch: bool, allow_unregistered: bool) -> Context:
@@ -104,7 +110,7 @@ def _name_locations(module: Module, name: str) -> None:
     ir = host_of(module).ir
 
     def named(location: Location) -> Location:
-        if isinstance(location, ir.FileLineColLoc) and location.filename == UNNAMED_SOURCE:
+        if isinstance(location, ir.FileLineColLoc) and file_name_of(location) == UNNAMED_SOURCE:
             return ir.Location.file(name, location.start_line, location.start_col, context=module.context)
         return location
 

@@ -103,6 +103,28 @@ def test_binary_input(data):
     assert (run.status, len(run.stderr.splitlines())) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("spelled", "name"), [(r"caf\E9.py", r"caf\xe9.py"), ("café.py", "café.py"), (r"a\22\\41.py", r'a"\41.py')]
+)
+def test_any_file_name_in_a_location(spelled, name):
+    text = f"""func.func @main(%x: tensor<i8>) -> tensor<i8> {{
+      %0 = stablehlo.remainder %x, %x : tensor<i8> loc("{spelled}":1:2)
+      return %0 : tensor<i8>
+    }}"""
+    assert tool_process("--decompose-fmod", "--remarks", input=text).stderr.startswith(f"{name}:1:2: remark: ")
+
+
+def test_a_function_name_that_is_not_utf8():
+    run = tool("--emit=hlo", stdin=r'func.func @"caf\E9"() { return }')
+    assert (run.status, "is not UTF-8" in run.stderr) == (1, True)
+
+
+@pytest.mark.slow
+def test_torch_ops_cannot_be_written_as_stablehlo():
+    run = tool(EXAMPLES / "torch_embedding_bag_backward.mlir", "--emit=portable")
+    assert (run.status, "run --torch-to-stablehlo first" in run.stderr) == (1, True)
+
+
 def test_empty_input_is_an_empty_module_and_a_warning():
     run = tool(stdin="")
     assert (run.status, run.stdout, run.stderr) == (0, "module {\n}\n", "shlo-passes: warning: <stdin> is empty\n")
@@ -124,11 +146,12 @@ def aliases(count, template):
         nested_ifs(4000),
         f"module attributes {{my.deep = {'[' * 50000}{']' * 50000}}} {{}}",
         f"func.func private @f({'tuple<' * 50000}{'>' * 50000})",
+        f"module attributes {{my.deep = affine_map<(d0) -> ({'-' * 300000}d0)>}} {{}}",
         aliases(50000, "[{}]"),
         aliases(50000, 'loc("name"({}))'),
         aliases(60, "[{0}, {0}]"),
     ],
-    ids=["regions", "attributes", "types", "aliases", "locations", "doubling aliases"],
+    ids=["regions", "attributes", "types", "affine", "aliases", "locations", "doubling aliases"],
 )
 def test_input_past_a_limit_is_refused(text):
     run = tool_process(input=text)

@@ -12,7 +12,7 @@ from jaxlib.mlir import ir
 
 import shlo_passes
 
-FREE = "legalize{illegal=gather,scatter,while}"
+SECONDS_EACH = 1.0
 
 
 class Case(NamedTuple):
@@ -62,41 +62,37 @@ def op_count(text: str) -> int:
     return len(re.findall(r"= \"?stablehlo\.", text))
 
 
+def over_native(program: Program, native: Program) -> float:
+    """Times a program in turns with the native op alone, since a slow rival between them would empty the caches."""
+    rivals = {"program": program, "native": native}
+    rounds = SECONDS_EACH / sum(median_seconds(rivals, rounds=1).values())
+    seconds = median_seconds(rivals, rounds=min(max(int(rounds), 3), 301))
+    return seconds["program"] / seconds["native"]
+
+
 def measure(case: Case) -> tuple[list[object], list[object]]:
     """A row of the table of strategies, and one of the table of choices."""
-    native = stablehlo_of(case.function, *case.inputs)
-    kind, form = ("scatter", "rows") if "stablehlo.scatter" in native else ("gather", "embedding")
-    texts = {"native": native}
-    for strategy in (form, "slices", "onehot", "loop"):
-        text, used = lowered(native, f"lower-{kind}{{strategy={strategy}}}")
-        if used or strategy == form:  # An op that is in the form already gets no remark.
-            texts[strategy] = text
-    programs = {name: Program(text, case.inputs) for name, text in texts.items()}
-    seconds = median_seconds(programs, rounds=5 if len(texts) > 4 else 15)
-    seconds[form] = seconds["native"] * close_ratio(programs[form], programs["native"])
-    ratios = [
-        f"{seconds[name] / seconds['native']:.2f}" if name in seconds else "over budget"
-        for name in (form, "slices", "onehot", "loop")
-    ]
+    source = stablehlo_of(case.function, *case.inputs)
+    kind, form = ("scatter", "rows") if "stablehlo.scatter" in source else ("gather", "embedding")
+    strategies = [form, "slices", "onehot", "loop"]
+    outputs = {strategy: lowered(source, f"lower-{kind}{{strategy={strategy}}}") for strategy in strategies}
+    # An op that is in the simple form already gets no remark.
+    texts = {strategy: text for strategy, (text, used) in outputs.items() if used or strategy == form}
+    native, programs = Program(source, case.inputs), {name: Program(text, case.inputs) for name, text in texts.items()}
+    ratios = {name: over_native(program, native) for name, program in programs.items()}
     choices: list[object] = [case.name]
-    for pipeline, rivals in (f"lower-{kind}", ["slices", "onehot", "loop"]), (FREE, ["slices", "onehot"]):
-        chosen = str(lowered(native, pipeline)[1])
-        fastest = min(seconds[name] for name in rivals if name in seconds)
-        choices += [chosen, f"{seconds[chosen] / fastest:.2f}"]
+    for illegal, rivals in ("gather,scatter", strategies[1:]), ("gather,scatter,while", strategies[1:-1]):
+        chosen = str(lowered(source, f"legalize{{illegal={illegal}}}")[1])
+        choices += [chosen, f"{ratios[chosen] / min(ratios[name] for name in rivals if name in ratios):.2f}"]
     choices += [op_count(texts[chosen]), f"{programs[chosen].scratch_bytes / 2**20:.1f} MiB"]
-    return [case.name, f"{seconds['native'] * 1e6:.0f} us", *ratios], choices
-
-
-def close_ratio(program: Program, native: Program) -> float:
-    """Times two fast programs without the slow ones between them, which would empty the caches."""
-    seconds = median_seconds({"program": program, "native": native}, rounds=41)
-    return seconds["program"] / seconds["native"]
+    times = [f"{ratios[name]:.2f}" if name in ratios else "over budget" for name in strategies]
+    return [case.name, f"{median_seconds({'native': native})['native'] * 1e6:.0f} us", *times], choices
 
 
 if __name__ == "__main__":
     results = [measure(case) for case in cases(argument_parser(__doc__).parse_args().quick)]
-    print(f"Time over the native op's; {machine()}\n")
+    print(f"Each strategy's time over the native op's; {machine()}\n")
     print_table(["Case", "Native", "embedding or rows", "slices", "onehot", "loop"], (row for row, _ in results))
-    print("The cost model's choice, and its time over the fastest strategy's that it could have chosen\n")
-    header = ["Case", "auto", "Over fastest", "Without while", "Over fastest", "Its ops", "Its scratch"]
+    print("What `--legalize` chooses without gather and scatter, and its time over the fastest legal strategy's\n")
+    header = ["Case", "Choice", "Over fastest", "Without while too", "Over fastest", "Its ops", "Its scratch"]
     print_table(header, (row for _, row in results))

@@ -85,7 +85,7 @@ class _Unique(_Method):
 
     def cost(self, extents: Extents) -> Cost:
         costs = [_last_cost(extents, dtype, self.group) for dtype in self.scatter.access.dtypes]
-        return sum(costs, self._sweep_cost(extents)) + Cost(takes_liberty=True)
+        return sum(costs, self._sweep_cost(extents)) + Cost(liberty=1)
 
     def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
         hit, news = _last_updates(b, tables[0], numbers, updates, self.group)
@@ -105,7 +105,9 @@ class _Folded(_Method):
 
     def cost(self, extents: Extents) -> Cost:
         costs = [self._fold_cost(fold, extents) + Cost(ops=2) for fold in self.folds]
-        return sum(costs, Cost(ops=4 + self.scatter.computation.ops, takes_liberty=self.reorders_floats))
+        # A long sum of narrow floats stalls when taken in order, so regrouping changes it most.
+        liberty = max((10 if fold.dtype.bits < 32 else 1 for fold in self.folds if fold.rounds), default=0)
+        return sum(costs, Cost(ops=4 + self.scatter.computation.ops, liberty=liberty))
 
     def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
         height = tables[0].size(1)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from shlo_patterns.core.types import dtype_named
 from support import assert_same_bits, interpret, op_names, rewritten, run_on_xla, tool
 
 STRATEGIES = ["rows", "slices", "onehot", "loop"]
@@ -147,9 +148,22 @@ def test_a_large_reduction_keeps_nan(op, combine):
     assert_same_bits(run_on_xla(after, x, indices, updates)[0], in_order(combine, x, indices, updates))
 
 
-@pytest.mark.parametrize(("count", "reorders"), [(100, False), (4000, True)])
-def test_float_order_is_kept_while_that_is_cheap(count, reorders):
-    text = scatter("%v = stablehlo.add %old, %new : $", element="f32", count=count)
+@pytest.mark.parametrize("element", ["f8E4M3FN", "f8E5M2"])
+@pytest.mark.parametrize(("op", "combine"), [("add", np.add), ("multiply", np.multiply)])
+def test_regrouped_f8_updates(element, op, combine):
+    text = scatter(f"%v = stablehlo.{op} %old, %new : $", element=element, count=60)
+    after, [remark] = rewritten(text, "lower-scatter{strategy=onehot max-ops=200}")
+    assert "another order" in remark.message
+    dtype, indices = dtype_named(element).numpy, np.pad(INDICES, (0, 54), constant_values=4)
+    x, updates = np.array([[1, -0.0, 1, 3], [np.nan, 2, -1, 0]], dtype), np.resize([2, 1, -1], (2, 60)).astype(dtype)
+    assert_same_bits(interpret(after, x, indices, updates)[0], in_order(combine, x, indices, updates))
+
+
+@pytest.mark.parametrize(
+    ("element", "count", "reorders"), [("f32", 100, False), ("f32", 1000, True), ("bf16", 1000, False)]
+)
+def test_float_order_is_kept_while_that_is_cheap(element, count, reorders):
+    text = scatter("%v = stablehlo.add %old, %new : $", element=element, count=count)
     [remark] = rewritten(text, "legalize{illegal=scatter,while}")[1]
     assert ("another order" in remark.message) == reorders
 

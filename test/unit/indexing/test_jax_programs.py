@@ -96,7 +96,7 @@ def test_a_symbolic_batch_size(passes):
     [batch] = jax.export.symbolic_shape("batch")
     exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct((batch, 8, 5), X.dtype), I)
     after, remarks = rewritten(exported.mlir_module(), passes)
-    assert [remark.rewritten for remark in remarks] == [True, True]
+    assert {remark.rewritten for remark in remarks} == {True}
     call = dataclasses.replace(exported, mlir_module_serialized=tool("--emit=portable", stdin=after).data).call
     for actual, expected in zip(call(X[:3], I), function(jnp.asarray(X[:3]), I), strict=True):
         assert_same_bits(actual, expected)

@@ -32,8 +32,8 @@ class Cost:
     """Multiply-adds in matrix products."""
     steps: int = 0
     """Of a serial loop."""
-    takes_liberty: bool = False
-    """Whether it uses a freedom that the specification grants, but that can change a result."""
+    liberty: int = 0
+    """How much it uses a freedom that the specification grants, but that can change a result."""
 
     def __add__(self, other: "Cost") -> "Cost":
         """One after the other."""
@@ -43,18 +43,18 @@ class Cost:
             self.elements + other.elements,
             self.products + other.products,
             self.steps + other.steps,
-            self.takes_liberty or other.takes_liberty,
+            max(self.liberty, other.liberty),
         )
 
     def __mul__(self, times: int) -> "Cost":
         work = self.elements * times, self.products * times, self.steps * times
-        return Cost(self.ops * times, self.scratch, *work, self.takes_liberty)
+        return Cost(self.ops * times, self.scratch, *work, self.liberty)
 
     @property
     def price(self) -> float:
         work = self.elements * _ELEMENT + self.products * _PRODUCT + self.steps * _STEP
         ops = self.ops * _OP * (1 + self.ops / _LONG_PROGRAM)
-        return work + ops + bool(self.steps) * _LOOP + self.takes_liberty * _LIBERTY
+        return work + ops + bool(self.steps) * _LOOP + self.liberty * _LIBERTY
 
 
 @dataclass(frozen=True)

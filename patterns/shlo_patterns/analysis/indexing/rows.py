@@ -73,18 +73,18 @@ class RowLayout:
         """Of the row numbers, and of the copies that bring the operands and the data into shape."""
         access = self.access
         table = self.batches * self.height * self.width
-        copies_table = self.cropped or moves_data(access.operand_shape, self._dim_order)
+        copies_table = self.cropped or moves_data(access.operand_shape, self.dim_order)
         copies = table * bool(copies_table) * (1 + bool(access.updates))
-        copies += access.count() * moves_data(access.shape, self._axis_order)
+        copies += access.count() * moves_data(access.shape, self.axis_order)
         numbers = self.batches * self.positions * (_ROW_ELEMENTS + len(self.number_dims))
         return Cost(coordinate_ops(access), elements=numbers + 2 * copies * len(access.operands))
 
     @property
-    def _dim_order(self) -> list[int]:
+    def dim_order(self) -> list[int]:
         return self.batch_dims + self.number_dims + self.row_dims
 
     @property
-    def _axis_order(self) -> list[int]:
+    def axis_order(self) -> list[int]:
         return self.batch_axes + self.position_axes + self.row_axes
 
     def _axes_of(self, dims: list[int]) -> list[int]:
@@ -130,22 +130,22 @@ class Rows:
     def tables(self) -> list[Tensor]:
         layout = self._layout
         parts = [crop(x, layout.access.dims, layout.cropped) for x in layout.access.operand_tensors(self._b)]
-        return [arrange(part, layout._dim_order, self._table_sizes()) for part in parts]
+        return [arrange(part, layout.dim_order, self._table_sizes()) for part in parts]
 
     def updates(self) -> list[Tensor]:
         """As [batches, positions, width], or, if flat, as a matrix."""
         layout = self._layout
         sizes = self._with_rows(self.positions)
-        return [arrange(update, layout._axis_order, sizes) for update in layout.access.update_tensors(self._b)]
+        return [arrange(update, layout.axis_order, sizes) for update in layout.access.update_tensors(self._b)]
 
     def as_data(self, rows: Tensor) -> Tensor:
         """The result of a gather, from the rows that it read."""
-        return restore(rows, self._layout._axis_order, self._at.data_sizes)
+        return restore(rows, self._layout.axis_order, self._at.data_sizes)
 
     def as_operands(self, tables: list[Tensor]) -> list[Tensor]:
         """The results of a scatter, from its updated tables."""
         b, layout = self._b, self._layout
-        parts = [restore(table, layout._dim_order, self._cropped_sizes) for table in tables]
+        parts = [restore(table, layout.dim_order, self._cropped_sizes) for table in tables]
         pairs = zip(layout.access.operand_tensors(b), parts, strict=True)
         return [uncrop(b, operand, part, layout.access.dims, layout.cropped) for operand, part in pairs]
 

@@ -103,7 +103,9 @@ class View:
         steps = [self.steps[index] for index in self._by_stride()]
         return [Step(length, abs(stride)) for length, stride in steps if stride]
 
-    def _is_nested(self) -> bool:
+    @property
+    def is_nested(self) -> bool:
+        """Whether each step skips all that the shorter ones span, so that a reshape can separate them."""
         nest = self._nest()
         return all(step.stride >= _extent(nest[level + 1 :]) for level, step in enumerate(nest))
 
@@ -141,7 +143,7 @@ def views_of(numbers: Array, *, repeats: bool) -> Iterator[View]:
 
 
 def _without_overlap(view: View, repeats: bool) -> Iterator[View]:
-    if view._is_nested() and (repeats or all(step.stride for step in view.steps)):
+    if view.is_nested and (repeats or all(step.stride for step in view.steps)):
         return iter([View(view.offset, view.steps or (_ONE_ROW,))])
     (length, stride), *inner = view.steps
     parts = (View(view.offset + position * stride, tuple(inner)) for position in range(length))

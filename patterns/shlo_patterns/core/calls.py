@@ -6,7 +6,7 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any
 
-from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.errors import Decline, InputError
 from shlo_patterns.core.host import Attribute, Operation, host_of
 from shlo_patterns.core.walking import attributes_of, walk
 
@@ -74,7 +74,7 @@ def _symbols_in(ir: Any, pending: list[Attribute]) -> Iterator[str]:
 def erase_uncalled(module: Operation, suspects: set[str]) -> None:
     """Erases the private functions among `suspects` that nothing uses, and so on through their callees."""
     functions = {
-        op.attributes["sym_name"].value: op.operation
+        symbol_name(op): op.operation
         for op in module.regions[0].blocks[0]
         if op.operation.name == "func.func" and not is_public(op)
     }
@@ -88,6 +88,14 @@ def erase_uncalled(module: Operation, suspects: set[str]) -> None:
             uses.subtract(callees)
             pending.extend(callees)
             function.erase()
+
+
+def symbol_name(function: Operation) -> str:
+    name: bytes = function.attributes["sym_name"].value_bytes
+    try:
+        return name.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"the function name {name!r} is not UTF-8") from None
 
 
 def is_public(function: Operation) -> bool:

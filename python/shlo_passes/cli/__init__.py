@@ -22,9 +22,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         say_error(error)
         return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
-    except UnicodeDecodeError as error:
-        say(f"shlo-passes: error: a name in the module is not UTF-8: {error.object[:200]!r}")
-        return Status.FAILED
     except MemoryError:
         say("shlo-passes: error: out of memory")
         return Status.FAILED

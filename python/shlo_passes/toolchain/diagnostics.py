@@ -1,38 +1,50 @@
-"""Turns the bindings' errors into ours, keeping where each one points."""
+"""Turns the bindings' diagnostics into our messages, keeping where each one points."""
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from shlo_patterns.core.host import Context
+from shlo_patterns.core.host import Context, host_of
 from shlo_patterns.core.remarks import UNKNOWN_POSITION, position_of
 
 _LONGEST_MESSAGE = 2000
 
 
-def describe_mlir_error(error: Any, source_name: str | None = None) -> str:
+def describe_mlir_error(error: Any) -> str:
     """One `file:line:col: error: message` line for each diagnostic of an `ir.MLIRError`."""
-    lines = []
-    for diagnostic in error.error_diagnostics:
-        position = position_of(diagnostic.location)
-        if source_name and position.file == "<stdin>":
-            position = replace(position, file=source_name)
-        where = source_name if position == UNKNOWN_POSITION else position
-        message = diagnostic.message.rstrip()
-        message = message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}..."
-        lines.append(f"{where}: error: {message}" if where else f"error: {message}")
-    return "\n".join(lines) or f"error: {error.message}"
+    return "\n".join(_line(diagnostic, None) for diagnostic in error.error_diagnostics) or f"error: {error.message}"
 
 
 @contextlib.contextmanager
-def captured_errors(context: Context) -> Iterator[list[str]]:
-    """Collects the messages of calls that would print their diagnostics and raise without them."""
-    messages: list[str] = []
+def captured_errors(context: Context, source_name: str | None = None) -> Iterator[list[str]]:
+    """Collects such lines as they are emitted.
+
+    Some calls raise without their diagnostics, and an `ir.MLIRError` aborts on one that is not UTF-8.
+    """
+    lines: list[str] = []
 
     def note(diagnostic: Any) -> bool:
-        messages.append(diagnostic.message[:_LONGEST_MESSAGE])
+        if diagnostic.severity == host_of(context).ir.DiagnosticSeverity.ERROR:
+            lines.append(_line(diagnostic, source_name))
         return True
 
-    with context.attach_diagnostic_handler(note):
-        yield messages
+    was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    try:
+        with context.attach_diagnostic_handler(note):
+            yield lines
+    finally:
+        context.emit_error_diagnostics = was_emitting
+
+
+def _line(diagnostic: Any, source_name: str | None) -> str:
+    position = position_of(diagnostic.location)
+    if source_name and position.file == "<stdin>":
+        position = replace(position, file=source_name)
+    where = source_name if position == UNKNOWN_POSITION else position
+    try:
+        message = diagnostic.message.rstrip()
+    except (RuntimeError, UnicodeDecodeError):
+        message = "a name or string here is not UTF-8"
+    message = message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}..."
+    return f"{where}: error: {message}" if where else f"error: {message}"

@@ -4,10 +4,10 @@ import re
 import warnings
 
 from shlo_passes.toolchain.bindings import default_bindings, torch_context
-from shlo_passes.toolchain.diagnostics import captured_errors, describe_mlir_error
+from shlo_passes.toolchain.diagnostics import captured_errors
 from shlo_passes.toolchain.limits import check_nesting, skeleton_of
 from shlo_passes.toolchain.source import STDIN, Source
-from shlo_patterns.core.calls import is_public
+from shlo_patterns.core.calls import is_public, symbol_name
 from shlo_patterns.core.errors import InputError, UsageError
 from shlo_patterns.core.host import Context, Location, Module, Operation, host_of
 from shlo_patterns.core.remarks import UNNAMED_SOURCE, file_name_of
@@ -22,7 +22,7 @@ def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
     if source.is_bytecode:
         from shlo_passes.toolchain.trial import check_bytecode
 
-        check_bytecode(source)
+        check_bytecode(source, allow_unregistered=allow_unregistered)
         return read_trusted_bytecode(source, allow_unregistered=allow_unregistered)
     if not source.data:  # A valid module, but more likely what a failed export left.
         warnings.warn(f"{source.name} is empty", stacklevel=2)
@@ -41,12 +41,11 @@ def read_trusted_bytecode(source: Source, *, allow_unregistered: bool) -> Module
         return _parse(source, _context(b"\0torch\0" in source.data, allow_unregistered))
     bindings = default_bindings()
     context = bindings.context(allow_unregistered=allow_unregistered)
-    with captured_errors(context) as reasons:
+    with captured_errors(context, source.name) as errors:
         try:
             return bindings.stablehlo.deserialize_portable_artifact(context, source.data)
         except ValueError as error:
-            reason = "; ".join(reasons) or error
-            raise InputError(f"{source.name}: error: cannot read the portable artifact: {reason}") from error
+            raise InputError("\n".join(errors) or f"{source.name}: error: {error}") from None
 
 
 def in_default_bindings(module: Module) -> Module:
@@ -64,7 +63,7 @@ def in_default_bindings(module: Module) -> Module:
 def entry_function(module: Module, name: str | None = None) -> Operation:
     """The function called `name`; by default `main`, else the only public function, else the only one."""
     functions = {
-        op.attributes["sym_name"].value: op.operation
+        symbol_name(op): op.operation
         for op in module.operation.regions[0].blocks[0]
         if op.operation.name == "func.func" and len(op.regions[0].blocks)
     }
@@ -92,14 +91,13 @@ def _context(is_torch: bool, allow_unregistered: bool) -> Context:
 
 def _parse(source: Source, context: Context) -> Module:
     ir = host_of(context).ir
-    try:
-        if source.path and not source.is_bytecode:
-            return ir.Module.parseFile(source.name, context)
-        module = ir.Module.parse(source.data, context)
-    except ir.MLIRError as error:
-        raise InputError(describe_mlir_error(error, source.name)) from None
-    except UnicodeDecodeError:  # The parser's message quotes the input.
-        raise InputError(f"{source.name}: error: cannot parse it, near bytes that are not UTF-8") from None
+    with captured_errors(context, source.name) as errors:
+        try:
+            if source.path and not source.is_bytecode:
+                return ir.Module.parseFile(source.name, context)
+            module = ir.Module.parse(source.data, context)
+        except ir.MLIRError:
+            raise InputError("\n".join(errors) or f"{source.name}: error: cannot parse it") from None
     if source.name != STDIN and not source.is_bytecode:
         _name_locations(module, source.name)
     return module

@@ -97,11 +97,11 @@ def portable_artifact(module: Module, target_version: str | None = None) -> byte
     for name in sorted(dropped):
         warnings.warn(f"a portable artifact cannot hold the unit attribute {name!r}: dropped it", stacklevel=2)
     version = target_version or stablehlo.get_current_version()
-    with captured_errors(module.context) as reasons:
+    with captured_errors(module.context) as errors:
         try:
             return bytes(stablehlo.serialize_portable_artifact(module, version, allow_other_dialects=True))
-        except ValueError as error:
-            raise InputError(f"cannot write StableHLO {version}: {'; '.join(reasons) or error}") from error
+        except ValueError:
+            raise InputError("\n".join([*errors, f"error: cannot write the module as StableHLO {version}"])) from None
 
 
 def _version(text: str) -> tuple[int, ...]:

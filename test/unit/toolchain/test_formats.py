@@ -69,6 +69,12 @@ def test_a_portable_artifact_warns_of_a_unit_attribute_and_takes_a_version():
         assert tool("--emit=portable", f"--target-version={version}", stdin=TEXT).status == 2
 
 
+def test_an_op_that_is_newer_than_the_target_version():
+    text = (EXAMPLES / "remainder.mlir").read_text().replace("stablehlo.remainder %x, %y", "stablehlo.tan %x")
+    run = tool("--emit=portable", "--target-version=1.0.0", stdin=text)
+    assert (run.status, "cannot write the module as StableHLO 1.0.0" in run.stderr) == (1, True)
+
+
 def test_hlo_takes_any_entry_function():
     two = TEXT.replace("@main", "@sums") + (EXAMPLES / "remainder.mlir").read_text()
     assert b"remainder(" in output_of("--emit=hlo", stdin=two)
@@ -128,6 +134,14 @@ def test_torch_ops_cannot_be_written_as_stablehlo():
 def test_empty_input_is_an_empty_module_and_a_warning():
     run = tool(stdin="")
     assert (run.status, run.stdout, run.stderr) == (0, "module {\n}\n", "shlo-passes: warning: <stdin> is empty\n")
+
+
+@pytest.mark.parametrize("emit", ["generic", "bytecode", "portable"])
+def test_a_damaged_op_name(tmp_path, emit):
+    (file := tmp_path / "damaged").write_bytes(output_of(f"--emit={emit}", stdin=TEXT).replace(b"while", b"wh\xe9le"))
+    run = tool_process(file)
+    assert (run.returncode, "Traceback" in run.stderr) == (1, False)
+    assert "error: a name or string here is not UTF-8" in run.stderr
 
 
 def nested_ifs(depth):

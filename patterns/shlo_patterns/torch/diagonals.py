@@ -1,11 +1,16 @@
 """Reads and writes of a diagonal, which are subscripts by two runs of indices."""
 
+from typing import Any
+
 import numpy as np
 
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Size, Tensor
 from shlo_patterns.core.types import I32, Array
 from shlo_patterns.torch.arrays import cast, cast_array, size_as, wrap_dim
+from shlo_patterns.torch.dialect import tensor_type, torch_name
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.places import Places
 
@@ -37,7 +42,21 @@ class LowerDiagonal(AtenPattern):
 class LowerDiagonalScatter(AtenPattern):
     """diagonal_scatter as one scatter."""
 
-    ops = ("diagonal_scatter",)
+    ops = ("diagonal_scatter", "as_strided_scatter")
+
+    def arguments(self, op: Operation) -> list[Any]:
+        """Those of `diagonal_scatter`. `fill_diagonal_` is exported as a strided write."""
+        arguments = super().arguments(op)
+        if torch_name(op) == "aten.diagonal_scatter":
+            return arguments
+        shape = tensor_type(op.operands[0]).shape
+        if (
+            len(shape) != 2
+            or shape[0] != shape[1]
+            or arguments[2:] not in ([[shape[0]], [shape[0] + 1], offset] for offset in (None, 0))
+        ):
+            raise Decline("only for the diagonal of a square does it not matter how the tensor lies in memory")
+        return [*arguments[:2], 0, 0, 1]
 
     def lower(self, b: Builder, call: Call, x: Tensor, source: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
         return _diagonal(b, x, offset, dim1, dim2).write(b, x, cast(b, source, x.dtype))

@@ -69,7 +69,7 @@ def _spans(index: Value, x: Value, dim: int) -> bool:
 def _with_gaps(x: Value, indices: Sequence[Value]) -> Entries:
     """The list with a gap for each index that takes its dimension whole, if the selection keeps its layout."""
     types = [tensor_type(index) for index in indices]
-    if len(indices) != tensor_type(x).rank or any(is_mask(type_.dtype) for type_ in types):
+    if len(indices) != tensor_type(x).rank:
         return [*indices]
     whole = {}  # By dimension, the selection's dimension from the end, along which no other index may vary.
     for dim, (base, appended) in enumerate(map(_peel, indices)):
@@ -92,7 +92,7 @@ def _laid_out_alike(indices: Sequence[Value], whole: dict[int, int]) -> Entries 
     peeled = {dim: _peel(indices[dim], after) for dim in indexed}
     if any(count != after for _, count in peeled.values()):
         return None
-    return [peeled[dim][0] if dim in peeled else None for dim in range(len(indices))]
+    return [peeled[dim][0] if dim in peeled else None for dim in range(indexed[-1] + 1)]
 
 
 def _with_masks(x: Value, indices: Entries) -> Entries:

@@ -42,10 +42,12 @@ def check(statement, output_type, dynamic=False):
         "y[mask] = x[1]",
         "y[mask[:, 0], i[:1]] = 9.0",
         "y[y < 0] *= -2",
+        "y[:, mask[0]] += x[0, 0]",
+        "y = y[0, :3].clone().fill_diagonal_(5)",
         "y[mask] = (2 * x)[mask] % 5",
         "y.diagonal(1, 1, 2).copy_(x[:, 0, :2])",
-        "y = y[:, :0].sum(1)[0, :2] + i.clamp(min=0.5) + i.byte().abs() + y.sum().softmax(0)",
-        "y = y.byte(); y[i] = 200",
+        "y = y[:, :0].sum(1)[0, :2] + i.clamp(min=0.5) + i.byte().abs()",
+        "y = y.abs().byte(); y[i] = 200",
         "y = F.layer_norm(y, (3,)) + y.std(1, keepdim=True)",
         "y = torch.roll(y, 1, 1) * (torch.arange(3) * 0.25 + i[0] // 2)",
     ],
@@ -58,7 +60,7 @@ def test_static_programs(statement, output_type):
 @pytest.mark.parametrize(
     "statement",
     [
-        "y[1:, i] = 2.0",
+        "y[:, 1:, i] = 2.0",
         "y[mask] = 0.5",
         "y = torch.arange(6.0)[: y.shape[1] // 5].sum() + y",
         "y = y.tril() % y.shape[1] + mask.cumsum(1)[..., None]",
@@ -73,6 +75,10 @@ def test_a_cache_write_is_one_window_for_each_position(output_type):
     text = check("y[:, i] = x[:, :2]", output_type)
     assert "update_window_dims = [0, 2], inserted_window_dims = [1]" in text
     assert "stablehlo.iota" not in text
+
+
+def test_the_softmax_of_a_scalar_ends():
+    check("y = y.sum().softmax(0)", "raw")
 
 
 def test_an_expanded_index_moves_whole_rows():

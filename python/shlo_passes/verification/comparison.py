@@ -9,7 +9,7 @@ import numpy as np
 
 from shlo_passes.verification import drawing
 from shlo_passes.verification.judging import EndlessLoop, Judge, WrongTypes
-from shlo_passes.verification.pair import NumpyFunction, Pair
+from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
 from shlo_passes.verification.planning import FEWEST_TRIALS, Plan, TooLarge, plans_for
 from shlo_passes.verification.program import CannotCheck, Engine, Survey
 from shlo_passes.verification.settings import Settings
@@ -122,9 +122,7 @@ class _Comparison:
         if self._inputs is not None:
             yield self._inputs
             return
-        drawer = drawing.Drawer(surveys[:2], self._diet())
-        for inputs in drawer.trials(self._settings.seed):
-            yield self._valid(drawing.without_subnormals(inputs, self._pair.parameters) if engine == "XLA" else inputs)
+        yield from map(self._valid, drawing.Drawer(surveys[:2], self._diet(), engine).trials(self._settings.seed))
 
     def _diet(self) -> drawing.Diet:
         allowance = self._pair.allowance
@@ -140,20 +138,21 @@ class _Comparison:
                 return judge.difference(self._valid(inputs))
             return None
 
-        engine = plan.engine
-        on_interpreter = sum(survey.seconds["interpreter"] for survey in surveys)
-        if engine == "XLA" and on_interpreter < min(_SECONDS_TO_CONFIRM, self._worker.seconds_left / 3):
-            self._confirm(difference)
+        if plan.engine == "XLA" and self._may_be_xlas_own(difference, surveys):
+            raise TooLarge("it is too large for the interpreter, and XLA does not compute it exactly enough")
         if self._inputs is None:
             attempts = min(int(_SECONDS_TO_SHRINK / plan.seconds_per_trial), _MOST_SHRINKS)
             difference = shrink(difference, find, attempts)
-        return Finding("differs", engine=engine, difference=difference)
+        return Finding("differs", engine=plan.engine, difference=difference)
 
-    def _confirm(self, difference: Difference) -> None:
-        """XLA is less exact than the interpreter, which has the last word where it can run."""
-        try:
-            is_refuted = self._judge("interpreter").difference(difference.inputs) is None
-        except (CannotCheck, EndlessLoop):
-            return
-        if is_refuted:
-            raise TooLarge("it is too large for the interpreter, and XLA does not compute it exactly")
+    def _may_be_xlas_own(self, difference: Difference, surveys: Sequence[Survey]) -> bool:
+        """Asks the interpreter if there is time, and else allows for the order in which XLA sums a contraction."""
+        seconds = sum(survey.seconds["interpreter"] for survey in surveys)
+        if seconds < min(_SECONDS_TO_CONFIRM, self._worker.seconds_left / 3):
+            judge = self._judge("interpreter")
+        else:
+            lenient = replace(self._pair, allowance=self._pair.allowance | Allowance(CONTRACTIONS))
+            judge = Judge(lenient, self._worker, "XLA", self._settings, limits_loops=self._inputs is None)
+        with contextlib.suppress(CannotCheck, EndlessLoop):
+            return judge.difference(difference.inputs) is None
+        return False

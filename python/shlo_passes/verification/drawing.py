@@ -10,7 +10,7 @@ import numpy as np
 from shlo_passes.verification.float_draws import FloatDraws as F
 from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.integer_draws import IntegerDraws as I
-from shlo_passes.verification.program import LOOP_FUEL, Parameter, Survey, TensorType
+from shlo_passes.verification.program import LOOP_FUEL, Engine, Parameter, Survey
 from shlo_patterns.core.types import Array
 
 FloatKind: TypeAlias = Callable[[F, np.random.Generator], Array]
@@ -18,6 +18,7 @@ IntegerKind: TypeAlias = Callable[[I, np.random.Generator], Array]
 
 _LONGEST_DRAW = 262_147
 """A larger float tensor repeats this many numbers. It is prime, so that rows still differ."""
+_LARGEST_REDRAWN = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,10 @@ _PROMISE_KEEPING: Sequence[IntegerKind] = [I.ascending, I.distinct, I.sorted_edg
 class Drawer:
     """Draws for programs of one signature, with the hints of all of them."""
 
-    def __init__(self, surveys: Sequence[Survey], diet: Diet) -> None:
+    def __init__(self, surveys: Sequence[Survey], diet: Diet, engine: Engine) -> None:
         self._parameters = parameters = [_merged(views) for views in zip(*(s.parameters for s in surveys), strict=True)]
         self._diet, self._keeps_promises = diet, surveys[0].has_promises
+        self._avoids_subnormals = engine == "XLA"  # It takes them for zeros in some ops and not in others.
         numbers = _interleaved([survey.numbers for survey in surveys])
         self._floats: dict[int, F] = {}
         self._integers: dict[int, I] = {}
@@ -71,18 +73,24 @@ class Drawer:
             for slot, parameter in enumerate(parameters):
                 dtype, count = parameter.type.dtype.real, parameter.type.size
                 if dtype.is_float:
-                    self._floats[slot] = F(dtype, min(count, _LONGEST_DRAW), numbers if diet.has_extremes else moderate)
+                    self._floats[slot] = F(
+                        dtype, min(count, _LONGEST_DRAW), numbers if diet.has_extremes else moderate, slot
+                    )
                 else:
                     self._integers[slot] = I(
                         parameter, count if parameter.addressings else min(count, _LONGEST_DRAW), numbers
                     )
 
     def trials(self, seed: int) -> Iterator[list[Array]]:
+        kept: dict[int, Array] = {}
         for trial in itertools.count():
             rng = np.random.default_rng([seed, trial])
             floats, integers = self._float_kinds(trial, rng), self._integer_kinds(trial, rng)
             with np.errstate(all="ignore"):
-                inputs = [self._draw(slot, floats, integers, rng) for slot in range(len(self._parameters))]
+                slots = range(len(self._parameters))
+                inputs = [kept[slot] if slot in kept else self._draw(slot, floats, integers, rng) for slot in slots]
+            if trial == 1:
+                kept = {slot: inputs[slot] for slot in tables_among(self._parameters)}
             if trial % 10 == 9:
                 self._relate_two(inputs, rng)
             yield inputs
@@ -126,7 +134,10 @@ class Drawer:
             return np.zeros(shape, dtype.numpy)
         if slot in floats:
             parts = [floats[slot](self._floats[slot], rng) for _ in range(1 + dtype.is_complex)]
-            values = np.stack(parts, axis=-1).astype(dtype.real.numpy).view(dtype.numpy)
+            values = np.stack(parts, axis=-1)
+            if self._avoids_subnormals:
+                values[abs(values) < float_format(dtype).least_normal] *= 0
+            values = values.astype(dtype.real.numpy).view(dtype.numpy)
         elif dtype.is_bool:
             values = self._integers[slot].flags(rng)
         else:
@@ -156,15 +167,9 @@ def _interleaved(lists: Sequence[Sequence[int | float]]) -> list[int | float]:
     return list(dict.fromkeys(merged))
 
 
-def without_subnormals(inputs: Sequence[Array], types: Sequence[TensorType]) -> list[Array]:
-    """For XLA CPU, which takes them for zeros in some ops and not in others."""
-    flushed = []
-    for array, dtype in zip(inputs, (type_.dtype for type_ in types), strict=True):
-        if dtype.real.is_float:
-            parts = array.reshape(-1).view(dtype.real.numpy)
-            with np.errstate(invalid="ignore"):
-                is_subnormal = (abs(parts) < float_format(dtype).least_normal) & (parts != 0)
-            if is_subnormal.any():
-                array = np.where(is_subnormal, parts.dtype.type(0), parts).view(dtype.numpy).reshape(array.shape)
-        flushed.append(array)
-    return flushed
+def tables_among(parameters: Sequence[Parameter]) -> list[int]:
+    """The large float inputs of a program that has indices. They are drawn twice, and then only the rest varies."""
+    if not any(parameter.addressings for parameter in parameters):
+        return []
+    types = [parameter.type for parameter in parameters]
+    return [slot for slot, type_ in enumerate(types) if type_.dtype.real.is_float and type_.size > _LARGEST_REDRAWN]

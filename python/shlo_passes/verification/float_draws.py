@@ -6,23 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from shlo_passes.verification.floats import float_format
-from shlo_passes.verification.rotation import Rotation
+from shlo_passes.verification.rotation import Rotation, among
 from shlo_patterns.core.types import Array, DType
 
 
 class FloatDraws:
-    def __init__(self, dtype: DType, count: int, numbers: Sequence[int | float]) -> None:
+    def __init__(self, dtype: DType, count: int, numbers: Sequence[int | float], slot: int) -> None:
         self._dtype, self._count, self._format = dtype, count, float_format(dtype)
         limits = self._format
         specials = np.array(
             [
-                *(0.0, math.inf, math.nan, limits.least_subnormal, limits.least_normal, limits.largest, 1.0),
-                *(limits.least_normal - limits.least_subnormal, 1 + limits.eps, 1 - limits.eps / 2, 0.1, 0.5, 2.0),
-                *(0.5 - limits.eps / 4, 1.5, 2.5, 3.0, 1 / limits.eps - 0.5, 1 / limits.eps + 1, 2 / limits.eps),
+                *(0.5, 1.0, 0.5 - limits.eps / 4, 0.0, math.inf, math.nan, 2.5, 1 / limits.eps + 1, limits.largest),
+                *(limits.least_subnormal, limits.least_normal, limits.least_normal - limits.least_subnormal),
+                *(1 + limits.eps, 1 - limits.eps / 2, 0.1, 2.0, 1.5, 3.0, 1 / limits.eps - 0.5, 2 / limits.eps),
                 *(2.0**31, 2.0**32, 2.0**63, 1e10, 100.0, limits.largest / 2, math.sqrt(limits.largest) * 2),
             ]
         )
         self._specials = Rotation(np.stack([specials, -specials], axis=1).ravel())
+        oddities = [math.nan, math.inf, -0.0, -math.inf, 0.0, limits.least_subnormal, limits.largest, -limits.largest]
+        self._oddities = Rotation(np.roll(oddities, -slot))  # Each input starts elsewhere, so that unlike ones meet.
         self._constants = Rotation(self._with_neighbours(np.array([float(n) for n in numbers] or [1.0])))
 
     def _with_neighbours(self, numbers: Array) -> Array:
@@ -33,9 +35,6 @@ class FloatDraws:
 
     def _signs(self, rng: np.random.Generator) -> Array:
         return rng.integers(0, 2, self._count) * 2.0 - 1
-
-    def _among(self, rng: np.random.Generator, values: Array, others: Array, share: float) -> Array:
-        return np.where(rng.random(self._count) < share, values, others)
 
     def _one_among(self, rng: np.random.Generator, value: float, others: Array) -> Array:
         others[rng.integers(self._count)] = value
@@ -72,16 +71,16 @@ class FloatDraws:
         return self._specials.take(rng, self._count)
 
     def some_specials(self, rng: np.random.Generator) -> Array:
-        return self._among(rng, rng.choice(self._specials.values[:14], self._count), self.ordinary(rng), 0.4)
+        return among(rng, self._oddities.take(rng, self._count), self.ordinary(rng), 0.4)
 
     def one_special(self, rng: np.random.Generator) -> Array:
-        return self._one_among(rng, rng.choice(self._specials.values[:14]), self.ordinary(rng))
+        return self._one_among(rng, self._oddities.take(rng, 1)[0], self.ordinary(rng))
 
     def constants(self, rng: np.random.Generator) -> Array:
         return self._constants.take(rng, self._count)
 
     def one_value(self, rng: np.random.Generator) -> Array:
-        pool = self._constants if rng.random() < 0.5 else self._specials
+        pool = self._constants if rng.random() < 0.5 else self._oddities
         return np.full(self._count, rng.choice(pool.values[:16]))
 
     def zeros(self, _: np.random.Generator) -> Array:
@@ -91,11 +90,11 @@ class FloatDraws:
         return np.full(self._count, -0.0)
 
     def signed_zeros(self, rng: np.random.Generator) -> Array:
-        return self._among(rng, self._signs(rng) * 0.0, self.ordinary(rng), rng.choice([0.6, 1]))
+        return among(rng, self._signs(rng) * 0.0, self.ordinary(rng), rng.choice([0.6, 1]))
 
     def sparse(self, rng: np.random.Generator) -> Array:
         """So few terms that even a long sum is judged closely."""
-        return self._among(rng, self.ordinary(rng), self.zeros(rng), min(0.3, 16 / self._count))
+        return among(rng, self.ordinary(rng), self.zeros(rng), min(0.3, 16 / self._count))
 
     def one_nan(self, rng: np.random.Generator) -> Array:
         values = self.ordinary(rng)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from shlo_passes.verification.program import Addressing, Parameter
-from shlo_passes.verification.rotation import Rotation
+from shlo_passes.verification.rotation import Rotation, among
 from shlo_patterns.core.types import Array
 
 _NOT_AN_INDEX = Addressing(last=(11,), window=(1,))
+_EDGES = 12
 _MOST_PLACES = 1 << 40
 
 
@@ -22,6 +23,7 @@ class IntegerDraws:
         self._count, (self._low, self._high) = count, parameter.type.dtype.limits
         fitting = [a for a in parameter.addressings if a.shape is None or math.prod(a.shape) == count]
         self._addressings = fitting or [_NOT_AN_INDEX]
+        self._edges = Rotation(np.arange(_EDGES))
         low, high = self._low, self._high
         powers = [sign * 2**bit + d for bit in (7, 8, 15, 16, 24, 31, 32, 53) for d in (0, 1, -1) for sign in (1, -1)]
         limits = [low, high, -1, 0, 1, low + 1, high - 1, high // 2 + 1, 2, *powers]
@@ -49,7 +51,7 @@ class IntegerDraws:
         return np.moveaxis(rows.reshape(*shape[:axis], *shape[axis + 1 :], shape[axis]), -1, axis).ravel()
 
     def _among(self, rng: np.random.Generator, values: Array, share: float) -> Array:
-        return np.where(rng.random(self._count) < share, values, self.in_range(rng))
+        return among(rng, values, self.in_range(rng), share)
 
     def in_range(self, rng: np.random.Generator) -> Array:
         return rng.integers(0, np.minimum(self._ranges(rng)[0], min(self._high, 1 << 62)) + 1)
@@ -62,8 +64,21 @@ class IntegerDraws:
         """Around both ends of the range, and as far beyond them as a window reaches."""
         last, window = self._ranges(rng)
         zero, size = np.zeros_like(last), last + window
-        choices = [zero, last, last + 1, zero - 1, last - 1, zero + 1, size, size - 1, 1 - window, -size, -size - 1]
-        return self._among(rng, np.choose(rng.integers(0, len(choices), self._count), choices), rng.choice([0.4, 1]))
+        choices = [
+            last + 1,
+            zero - 1,
+            last,
+            size,
+            zero,
+            -window,
+            size - 1,
+            1 - window,
+            last - 1,
+            zero + 1,
+            -size,
+            ~size,
+        ]
+        return self._among(rng, np.choose(self._edges.take(rng, self._count), choices), rng.choice([0.4, 1]))
 
     def ends(self, rng: np.random.Generator) -> Array:
         return self._ranges(rng)[0] * (rng.random(self._count) < 0.7)

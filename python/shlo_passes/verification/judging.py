@@ -171,7 +171,7 @@ class Judge:
                     self._confirmed.add(number)
 
     def _fitted(self, program: Program, shapes: Sequence[Shape]) -> Program:
-        may_fuse = bool(self._pair.allowance.reordered)
+        may_fuse = bool(self._pair.allowance.reordered - CONTRACTIONS)
         return replace(
             program, shapes=tuple(shapes), engine=self._engine, limits_loops=self._limits_loops, may_fuse=may_fuse
         )

@@ -4,6 +4,7 @@ import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shlo_passes.verification.drawing import tables_among
 from shlo_passes.verification.program import CannotCheck, Engine, Survey
 from shlo_passes.verification.settings import Settings
 
@@ -16,7 +17,7 @@ _SECONDS_WORTH_XLA = 5.0
 """Below this, starting XLA saves little, and the interpreter is the more exact."""
 _SECONDS_ON_XLA = 6.0
 _SECONDS_PER_TRIAL = 5e-4
-_SECONDS_PER_ELEMENT_SENT = 2e-8
+_SECONDS_PER_ELEMENT_SENT = 4e-8
 _MOST_ELEMENTS: dict[Engine, int] = {"interpreter": 1 << 26, "XLA": 1 << 30}
 _MOST_ELEMENTS_SENT = 1 << 27
 
@@ -42,7 +43,8 @@ def plans_for(surveys: Sequence[Survey], settings: Settings, *, runs_once: bool)
     if not engines:
         raise TooLarge(f"it is too large to run: its tensors have {max(largest, sent):,} elements")
 
-    overhead = _SECONDS_PER_TRIAL + sent * _SECONDS_PER_ELEMENT_SENT
+    kept = sum(surveys[0].parameters[slot].type.size for slot in tables_among(surveys[0].parameters))
+    overhead = _SECONDS_PER_TRIAL + (sent - kept + kept / 4) * _SECONDS_PER_ELEMENT_SENT
     seconds = {engine: sum(survey.seconds[engine] for survey in surveys) + overhead for engine in engines}
     usual, fewest = (1, 1) if runs_once else (USUAL_TRIALS, min(FEWEST_TRIALS, settings.trials or FEWEST_TRIALS))
     if seconds.get("interpreter", 0) * usual > _SECONDS_WORTH_XLA:

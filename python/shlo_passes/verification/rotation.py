@@ -1,4 +1,4 @@
-"""`Rotation`: draws from a pool so that every member has its turn."""
+"""Random choices that leave little to chance, since a scalar input gets one draw a trial."""
 
 import numpy as np
 
@@ -18,3 +18,10 @@ class Rotation:
         # Squaring favours the front of the pool, so that its members also meet each other.
         repeats = (rng.random(count - len(fresh)) ** 2 * len(self.values)).astype(np.intp)
         return rng.permutation(np.concatenate([fresh, self.values[repeats]]))
+
+
+def among(rng: np.random.Generator, values: Array, others: Array, share: float) -> Array:
+    """`others`, with about a share of them, and at least one, replaced by `values`."""
+    chosen = rng.random(len(values)) < share
+    chosen[rng.integers(len(values))] = True
+    return np.where(chosen, values, others)

@@ -37,7 +37,7 @@ def smaller_instances(original: Program, pattern: Pattern[Any], pass_name: str) 
             name = list(module.body.operations[0].regions[0].blocks[0])[-2].operation.name
             driver = Driver(pass_name, observer=observe)
             driver.apply(module.operation, [pattern])
-        except (ir.MLIRError, CannotCheck, Decline, Error):
+        except (ir.MLIRError, CannotCheck, Decline, Error, ValueError):
             return []
     is_whole = not any(remark.op == name and not remark.rewritten for remark in driver.remarks)
     return cuts if sizes and is_whole else []

@@ -194,12 +194,14 @@ def number_text(number: Any) -> str:
 
 
 def array_text(array: Array) -> str:
+    if not array.size:
+        return "[]"
     return f"[{', '.join(map(array_text, array))}]" if array.ndim else number_text(array[()])
 
 
 def _abridged(array: Array) -> str:
     if array.size <= _ELEMENTS_SHOWN:
-        return array_text(array) if array.size else "[]"
+        return array_text(array)
     flat = np.ascontiguousarray(array).reshape(-1)
     nonzero = np.flatnonzero(flat.view(np.uint8).reshape(flat.size, -1).any(axis=1))
     shown = [

@@ -38,7 +38,7 @@ class Worker:
         self._errors: IO[bytes]
         self._lock = threading.Lock()
         self._loaded: dict[Program, tuple[int, Survey]] = {}
-        self._last_inputs: Sequence[Array] | None = None
+        self._last_inputs: dict[int, Array] = {}
         self._refusal: CannotCheck | None = None
         self._is_closed = False
         self._deadline = 0.0
@@ -51,7 +51,7 @@ class Worker:
         timer.start()
         try:
             if self._loaded:
-                self._loaded, self._last_inputs = {}, None
+                self._loaded, self._last_inputs = {}, {}
                 self._ask("clear")
             yield
         finally:
@@ -71,10 +71,11 @@ class Worker:
         return self._loaded[program][1]
 
     def run(self, program: Program, inputs: Sequence[Array]) -> list[Array]:
-        """The program's results. A list of inputs is sent once, so it must not change between runs."""
+        """The program's results. An array that the last run had is not sent again, so it must not have changed."""
         types = self.survey(program).results
-        sent = None if inputs is self._last_inputs else [as_bits(array) for array in inputs]
-        self._last_inputs = inputs
+        fresh = {slot: array for slot, array in enumerate(inputs) if array is not self._last_inputs.get(slot)}
+        self._last_inputs |= fresh
+        sent = {slot: as_bits(array) for slot, array in fresh.items()}
         return from_carriers(self._ask("run", self._loaded[program][0], sent, doer=program.engine), types)
 
     def close(self) -> None:
@@ -84,7 +85,7 @@ class Worker:
 
     def stop(self) -> str:
         """Ends the process and waits for it. Gives its last words."""
-        process, self._process, self._loaded, self._last_inputs = self._process, None, {}, None
+        process, self._process, self._loaded, self._last_inputs = self._process, None, {}, {}
         if process is None:
             return ""
         with contextlib.suppress(BrokenPipeError), process:

@@ -6,7 +6,6 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Sequence
 
 from shlo_passes.verification.program import CannotCheck, Program, Survey
 from shlo_passes.verification.worker.loading import LoadedProgram
@@ -20,19 +19,19 @@ _GRACE_SECONDS = 5
 class _Service:
     def __init__(self) -> None:
         self._programs: list[LoadedProgram] = []
-        self._inputs: Sequence[Array] = ()
+        self._inputs: dict[int, Array] = {}
 
     def clear(self) -> None:
-        self._programs, self._inputs = [], ()
+        self._programs, self._inputs = [], {}
 
     def load(self, program: Program) -> tuple[int, Survey]:
         self._programs.append(LoadedProgram(program))
         return len(self._programs) - 1, self._programs[-1].survey
 
-    def run(self, number: int, inputs: Sequence[Array] | None) -> list[Array]:
-        """None stands for the inputs of the last run."""
-        self._inputs = self._inputs if inputs is None else inputs
-        return self._programs[number].run(self._inputs)
+    def run(self, number: int, new_inputs: dict[int, Array]) -> list[Array]:
+        """The other inputs are those of the last run."""
+        self._inputs |= new_inputs
+        return self._programs[number].run([self._inputs[slot] for slot in range(len(self._inputs))])
 
 
 def _confine() -> None:

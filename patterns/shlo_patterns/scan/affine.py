@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.scan.coefficients import Coefficient, Numbers
 from shlo_patterns.scan.constant_powers import ConstantPower
-from shlo_patterns.scan.forms import Monoid
+from shlo_patterns.scan.forms import Monoid, columns, folded
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,13 @@ class Affine:
         coefficient = later.coefficient.after(self.coefficient, self.order)  # type: ignore[arg-type]
         return Affine(self.numbers, self.order, coefficient, offset)
 
-    def settled(self) -> Affine:
-        return dataclasses.replace(self, coefficient=self.coefficient.settled())
+    def blocks(self, size: int) -> Affine:
+        coefficient = self.coefficient
+        if self.order > 1 or not (isinstance(coefficient, Coefficient) and coefficient.needs_exponent):
+            return folded(self, size)
+        first, *others = columns(self, size)
+        offset = None if first.offset is None else functools.reduce(lambda h, step: step.apply(h), others, first.offset)
+        return Affine(self.numbers, 1, coefficient.block_products(size), offset)
 
     def closed(self, state: Tensor) -> Affine:
         coefficient = self.coefficient

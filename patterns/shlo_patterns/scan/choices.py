@@ -15,6 +15,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DType
 from shlo_patterns.scan.batching import Steps
 from shlo_patterns.scan.compact import moved
+from shlo_patterns.scan.forms import folded
 
 
 def is_choosing(component: Component) -> bool:
@@ -48,8 +49,8 @@ class Choice:
         resets = None if self.resets is None or later.resets is None else self.resets | later.resets
         return Choice(self.b, self.direction, later.apply(self.value), resets)
 
-    def settled(self) -> Choice:
-        return self
+    def blocks(self, size: int) -> Choice:
+        return folded(self, size)
 
     def closed(self, state: Tensor) -> Choice:
         return self

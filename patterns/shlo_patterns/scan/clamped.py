@@ -12,6 +12,7 @@ from shlo_patterns.core.tensor import Scalar, Tensor
 from shlo_patterns.core.types import BOOL, DType
 from shlo_patterns.scan.batching import Steps
 from shlo_patterns.scan.compact import picked_operands
+from shlo_patterns.scan.forms import folded
 from shlo_patterns.scan.semirings import HOLD, identity_of
 
 
@@ -48,8 +49,8 @@ class Clamp:
             self._both("and", self.live, later.live),
         )
 
-    def settled(self) -> Clamp:
-        return self
+    def blocks(self, size: int) -> Clamp:
+        return folded(self, size)
 
     def closed(self, state: Tensor) -> Clamp:
         return self

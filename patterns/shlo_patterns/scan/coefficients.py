@@ -14,9 +14,6 @@ from shlo_patterns.scan import wide_floats
 from shlo_patterns.scan.compact import alike, reshaped
 from shlo_patterns.scan.semirings import Semiring, identity_of
 
-_MAX_FACTORS = 16
-"""How many significands may be multiplied before their product is split again."""
-
 
 @dataclass(frozen=True)
 class Numbers:
@@ -50,14 +47,13 @@ class Coefficient:
     """`value * 2^exponent` where `live`. Elsewhere the state is not read at all, so not even a NaN gets through.
 
     The parts are compact tensors of one rank. A missing one stands for one, zero or true.
+    A value that has an exponent is a significand, as `wide_floats.split` gives it.
     """
 
     numbers: Numbers
     value: Tensor | None = None
     exponent: Tensor | None = None
     live: Tensor | None = None
-    factors: int = 1
-    """How many significands `value` is the product of."""
 
     @property
     def parts(self) -> list[Tensor]:
@@ -65,15 +61,16 @@ class Coefficient:
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Coefficient:
         value, exponent, live = (None if x is None else move(x) for x in (self.value, self.exponent, self.live))
-        return Coefficient(self.numbers, value, exponent, live, self.factors)
+        return Coefficient(self.numbers, value, exponent, live)
 
-    def settled(self) -> Coefficient:
-        """The same, with a significand between 1 and 4 if it has an exponent."""
-        return self if self.exponent is None or self.factors == 1 else self._split()
+    @property
+    def needs_exponent(self) -> bool:
+        """Whether its products are wide floats."""
+        return self.numbers.guarded and self.value is not None
 
     def closed(self) -> Coefficient:
         """The same, with the parts that a product of two would have."""
-        return self._split() if self.numbers.guarded and self.value is not None else self
+        return self._split() if self.needs_exponent and self.exponent is None else self
 
     def times(self, other: Coefficient) -> Coefficient:
         numbers = self.numbers
@@ -83,9 +80,20 @@ class Coefficient:
             return dataclasses.replace(other if self.value is None else self, live=live)
         if not numbers.guarded:
             return Coefficient(numbers, numbers.times(self.value, other.value), None, live)
-        x, y = (c._split() if c.exponent is None or c.factors >= _MAX_FACTORS else c for c in (self, other))
-        (m, e), (n, f) = x._wide(), y._wide()
-        return Coefficient(numbers, m * n, e + f, live, x.factors + y.factors)
+        (m, e), (n, f) = self._wide(), other._wide()
+        return Coefficient(numbers, m * n, e + f, live)._split()
+
+    def block_products(self, size: int) -> Coefficient:
+        """The wide product of each `size` steps in a row, by reductions, which XLA does not compute twice."""
+
+        def product(x: Tensor, kind: str) -> Tensor:
+            x = x if x.shape[0] > 1 else x.broadcast([size, *x.shape[1:]])
+            grid = x.reshape([x.shape[0] // size, size, *x.shape[1:]])
+            return self.numbers.b.reduce(grid, kind, identity_of(kind, x.dtype), [1])
+
+        significand, exponent = self._wide()
+        live = None if self.live is None else product(self.live, "and")
+        return Coefficient(self.numbers, product(significand, "multiply"), product(exponent, "add"), live)._split()
 
     def negated(self, rank: int) -> Coefficient:
         return dataclasses.replace(self, value=-self.filled(rank))
@@ -94,8 +102,8 @@ class Coefficient:
         assert self.value is not None
         if not self.numbers.guarded:
             return dataclasses.replace(self, value=1 / self.value)
-        significand, exponent = self._split()._wide()
-        return Coefficient(self.numbers, 1 / significand, -exponent, self.live, factors=2)
+        significand, exponent = self._wide()
+        return Coefficient(self.numbers, 1 / significand, -exponent, self.live)._split()
 
     def plus(self, other: Coefficient, rank: int) -> Coefficient:
         numbers = self.numbers
@@ -137,7 +145,7 @@ class Coefficient:
     def scale(self, x: Tensor) -> Tensor:
         """The elementwise product with `x`, whether live or not."""
         if self.exponent is not None:
-            return wide_floats.times_wide(self.numbers.b, x, *self.settled()._wide())
+            return wide_floats.times_wide(self.numbers.b, x, *self._wide())
         return x if self.value is None else self.numbers.times(self.value, x)
 
     def _masked(self, rank: int) -> Tensor:
@@ -153,10 +161,10 @@ class Coefficient:
 
     def _wide(self) -> tuple[Tensor, Tensor]:
         assert self.value is not None
-        assert self.exponent is not None
-        return self.value, self.exponent
+        return wide_floats.split(self.numbers.b, self.value) if self.exponent is None else (self.value, self.exponent)
 
     def _split(self) -> Coefficient:
+        """The same, with all of its magnitude in the exponent."""
         assert self.value is not None
         b, limit = self.numbers.b, wide_floats.EXPONENT_LIMIT
         significand, exponent = wide_floats.split(b, self.value)
@@ -175,14 +183,14 @@ def joined(
     every = [c or blank for c in coefficients]
     value = exponent = live = None
     if any(c.exponent is not None for c in present):
-        every = [c._split() if c.exponent is None and c.value is not None else c for c in every]
+        every = [c.closed() for c in every]
         dtype = integer_type(numbers.dtype.real.bits)
         exponent = move([_or_full(b, c.exponent, rank, 0, dtype) for c, rank in zip(every, ranks, strict=True)])
     if any(c.value is not None for c in present):
         value = move([c.filled(rank) for c, rank in zip(every, ranks, strict=True)])
     if any(c is blank or c.live is not None for c in every):
         live = move([_or_full(b, c.live, rank, c is not blank, BOOL) for c, rank in zip(every, ranks, strict=True)])
-    return Coefficient(numbers, value, exponent, live, max(c.factors for c in every))
+    return Coefficient(numbers, value, exponent, live)
 
 
 def _or_full(b: Builder, x: Tensor | None, rank: int, fill: Scalar, dtype: DType) -> Tensor:

@@ -38,9 +38,6 @@ class ConstantPower:
     def map(self, move: Callable[[Tensor], Tensor]) -> ConstantPower:
         return self
 
-    def settled(self) -> ConstantPower:
-        return self
-
     def as_coefficient(self, rank: int) -> Coefficient:
         b = self.numbers.b
         values = b.constant(_ldexp(self.significand, self.exponent), self.numbers.dtype)

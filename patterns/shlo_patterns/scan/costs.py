@@ -1,9 +1,84 @@
-"""Chooses a form for a recurrence."""
+"""Chooses the form of a scan, and says when the loop is faster.
 
+The CPU times are fitted to XLA at 2^20 elements of f32, in nanoseconds; only their ratios matter.
+On a GPU each step of a loop costs a kernel launch, so the scan always wins.
+"""
+
+from collections.abc import Sequence
+
+from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.analysis.loops.windows import repeated_scalar
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.walking import producer
 from shlo_patterns.scan.forms import Form
+from shlo_patterns.scan.options import ScanOptions
+from shlo_patterns.scan.recurrences import CLAMPED, Recurrence
+
+_LOOP_STEP, _FAST_LOOP_STEP = 4.5, 1.3
+_LOOP_ROUND_TRIP = 5.0
+"""What a step takes longer when it reads back what it wrote to an array."""
+_LOOP_ELEMENT = 0.4
+_REDUCED_ELEMENT, _MONOID_ELEMENT, _CONSTANT_ELEMENT, _GENERAL_ELEMENT = 0.5, 1.9, 2.5, 6.5
+_MATRIX_ELEMENT = 15.0
+_MIN_MASKED_STEPS = 1024
+_WARP = 32
 
 
-def choose_form(recurrence, steps, options):
-    if options.form in ("auto", "blocked"):
+def choose_form(recurrence: Recurrence, loop: Loop, options: ScanOptions) -> Form:
+    if options.form == "reduce-window":
+        return Form("reduce-window" if recurrence.is_monoid else "tree")
+    if options.form in ("tree", "chlo"):
+        return Form(options.form)
+    layout = recurrence.layout
+    if layout.order > 1:
         return Form("blocked", 4)
-    return Form(options.form)
+    if options.target == "gpu":
+        # Masked blocks write neighbouring addresses from neighbouring threads, as a wide state does anyway.
+        return Form("blocked", 16, masked=True) if layout.lane_count < _WARP else Form("blocked", 8)
+    narrow = layout.lane_count == 1 and recurrence.component.delay == 1
+    return Form("blocked", 8, masked=narrow and loop.steps >= _MIN_MASKED_STEPS and _reads_arguments(recurrence, loop))
+
+
+def require_gain_on_cpu(scans: Sequence[tuple[Recurrence, bool]], loop: Loop, options: ScanOptions) -> None:
+    """Declines a loop that beats its scans. Each comes with whether it gives every state."""
+    in_place = any(state.past(1).kind == "read" for scan, _ in scans for state in scan.component.states)
+    step = (_FAST_LOOP_STEP if options.fast_cpu_loops else _LOOP_STEP) + _LOOP_ROUND_TRIP * in_place
+    as_loop = max(step, sum(_LOOP_ELEMENT * _elements(scan) for scan, _ in scans))
+    raised = sum(_element_cost(scan, every_step) * _elements(scan) for scan, every_step in scans)
+    if raised > as_loop:
+        raise Decline(f"on a CPU its {loop.steps} steps run about {raised / as_loop:.1f} times faster as a loop")
+
+
+def _elements(recurrence: Recurrence) -> int:
+    return recurrence.layout.lane_count * recurrence.layout.order**2
+
+
+def _element_cost(recurrence: Recurrence, every_step: bool) -> float:
+    if recurrence.is_monoid:
+        return _MONOID_ELEMENT if every_step else _REDUCED_ELEMENT
+    if recurrence.layout.order > 1:
+        return _MATRIX_ELEMENT
+    return _GENERAL_ELEMENT if recurrence.constant is None else _CONSTANT_ELEMENT
+
+
+def _reads_arguments(recurrence: Recurrence, loop: Loop) -> bool:
+    """Whether the steps are read as they lie in memory.
+
+    XLA on a CPU runs masked blocks twice as fast as interleaved ones, but several times slower once it
+    has fused any other arithmetic into them.
+    """
+    component = recurrence.component
+    ops = [node for node in component.cycle if node.is_elementwise]
+    inputs = [repeated_scalar(x) for node in ops for x in node.operands if not x.depends_on(component.variables)]
+    simple = recurrence.semiring is not CLAMPED and [node.kind for node in ops[:-1]] in ([], ["multiply"])
+    return simple and all(_is_argument_in_order(x, loop) for x in inputs if x.varies)
+
+
+def _is_argument_in_order(node: Node, loop: Loop) -> bool:
+    if node.kind != "read":
+        return False
+    array, *starts = node.operands
+    array = loop.sources.get(array, array)
+    in_order = all(start.kind == "counter" and start.params[1] == 1 for start in starts if start.varies)
+    return in_order and array.kind == "outside" and producer(array.value) is None

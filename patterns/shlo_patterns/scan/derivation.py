@@ -49,7 +49,7 @@ def derive(component: Component, layout: Layout, numbers: Numbers, steps: Steps,
     coefficient = joined([after.coefficient for after in afters], [rank + (order > 1) for rank in ranks], packed)
     if order > 1:
         value = coefficient.filled(len(layout.lanes[0]) + 3)
-        coefficient = Coefficient(numbers, value, coefficient.exponent, coefficient.live, coefficient.factors)
+        coefficient = Coefficient(numbers, value, coefficient.exponent, coefficient.live)
         coefficient = coefficient.map(lambda x: x.broadcast([*x.shape[:-2], order, order]))
     return Affine(numbers, order, coefficient, offset)
 

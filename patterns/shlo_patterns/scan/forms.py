@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import dense_attribute
 from shlo_patterns.core.tensor import Scalar, Tensor
-from shlo_patterns.core.types import I64
+from shlo_patterns.core.types import I32, I64
 from shlo_patterns.scan.compact import reshaped
 
 FormName = Literal["tree", "blocked", "reduce-window", "chlo"]
@@ -35,8 +35,8 @@ class Maps(Protocol):
     def then(self, later: Self) -> Self:
         """The composition of each function with the one at its place in `later`."""
 
-    def settled(self) -> Self:
-        """The same functions, tidied after a run of compositions."""
+    def blocks(self, size: int) -> Self:
+        """The composition of each `size` functions in a row. `folded` does this with `then`."""
 
     def closed(self, state: Tensor) -> Self:
         """The same functions, in the tensors that their compositions have."""
@@ -46,11 +46,16 @@ class Maps(Protocol):
     def as_monoid(self) -> Monoid | None: ...
 
 
+_Maps = TypeVar("_Maps", bound=Maps)
+
+
 @dataclass(frozen=True)
 class Form:
     name: FormName
     block: int = 2
     """How many neighbours a level of the scan composes."""
+    masked: bool = False
+    """Whether the first level runs each block with selects, at more work, in place of interleaving columns."""
 
     def __str__(self) -> str:
         return f"blocks of {self.block}" if self.name == "blocked" else self.name
@@ -62,7 +67,7 @@ def every_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor)
         return b.elementwise(monoid.kind, initial, _reduce_window(b, monoid, count))
     if form.name == "chlo" and count > 1:
         return _prefixes_by_chlo(b, maps.closed(initial), count).apply(initial)
-    return _blocked(b, maps, count, initial, form.block)
+    return _blocked(b, maps, count, initial, form.block, masked=form.masked)
 
 
 def last_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor) -> Tensor:
@@ -73,33 +78,44 @@ def last_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor) 
     rest: list[Maps] = []
     while count >= form.block:
         whole = count - count % form.block
-        rest = [*_columns(_part(maps, whole, count), count - whole), *rest]
+        rest = [*columns(_part(maps, whole, count), count - whole), *rest]
         count //= form.block
-        maps = _composed(_columns(_part(maps, 0, whole), form.block))
-    return functools.reduce(lambda state, step: step.apply(state), [*_columns(maps, count), *rest], initial)
+        maps = _part(maps, 0, whole).blocks(form.block)
+    return functools.reduce(lambda state, step: step.apply(state), [*columns(maps, count), *rest], initial)
 
 
-def _blocked(b: Builder, maps: Maps, count: int, initial: Tensor, block: int) -> Tensor:
+def _blocked(b: Builder, maps: Maps, count: int, initial: Tensor, size: int, *, masked: bool = False) -> Tensor:
     """Composes each block's steps, scans the blocks, and then runs each block from the state before it.
 
     The work is linear. Inside a block the steps run in order, so no step sees a later one, and with
     two steps to a block this is the tree of Brent and Kung.
     """
-    shape, blocks = initial.shape[1:], -(-count // block)
-    if blocks == 1:
-        columns, ends, state = _columns(maps, count), [], initial
+    if count <= size:
+        return b.concatenate(_run(columns(maps, count), initial), 0)
+    shape, blocks = initial.shape[1:], -(-count // size)
+    maps = padded(b, maps, blocks * size - count)
+    ends = _blocked(b, maps.blocks(size), blocks, initial, size)
+    starts = b.concatenate([initial, ends[:-1]], 0)
+    if masked:
+        grid = _run_masked(b, columns(maps, size), starts)
     else:
-        *columns, last = _columns(padded(b, maps, blocks * block - count), block)
-        ends = [_blocked(b, _composed([*columns, last]), blocks, initial, block)]
-        state = b.concatenate([initial, ends[0][:-1]], 0)
-    states = []
-    for column in columns:
-        state = column.apply(state)
-        states.append(state)
-    if blocks == 1:
-        return b.concatenate(states, 0)
-    grid = b.concatenate([reshaped(b, x, [blocks, 1, *shape]) for x in (*states, *ends)], 1)
-    return grid.reshape([blocks * block, *shape])[:count]
+        states = [*_run(columns(maps, size)[:-1], starts), ends]
+        grid = b.concatenate([reshaped(b, state, [blocks, 1, *shape]) for state in states], 1)
+    return grid.reshape([blocks * size, *shape])[:count]
+
+
+def _run(steps: Sequence[Maps], state: Tensor) -> list[Tensor]:
+    return [state := step.apply(state) for step in steps]
+
+
+def _run_masked(b: Builder, steps: Sequence[Maps], starts: Tensor) -> Tensor:
+    """Every place of a block starts from the block's first state, and takes the steps up to its own."""
+    places = b.iota([starts.shape[0], len(steps), *starts.shape[1:]], 1, I32)
+    grid = starts.broadcast(places.shape, [0, *range(2, places.rank)])
+    for place, step in enumerate(steps):
+        stepped = step.map(lambda x: x.reshape([x.shape[0], 1, *x.shape[1:]])).apply(grid)
+        grid = b.select(places >= place, stepped, grid) if place else stepped
+    return grid
 
 
 def padded(b: Builder, maps: Maps, extra: int) -> Maps:
@@ -111,17 +127,17 @@ def _part(maps: Maps, start: int, stop: int) -> Maps:
     return maps.map(lambda x: x if x.shape[0] == 1 else x[start:stop])
 
 
-def _columns(maps: Maps, width: int) -> list[Maps]:
+def columns(maps: _Maps, size: int) -> list[_Maps]:
     """For each place in a block, the steps that have that place."""
-    return [maps.map(functools.partial(_column, column, width)) for column in range(width)]
+    return [maps.map(functools.partial(_column, place, size)) for place in range(size)]
 
 
-def _column(column: int, width: int, x: Tensor) -> Tensor:
-    return x if x.shape[0] == 1 else x[column::width]
+def folded(maps: _Maps, size: int) -> _Maps:
+    return functools.reduce(lambda earlier, later: earlier.then(later), columns(maps, size))
 
 
-def _composed(columns: list[Maps]) -> Maps:
-    return functools.reduce(lambda earlier, later: earlier.then(later), columns).settled()
+def _column(place: int, size: int, x: Tensor) -> Tensor:
+    return x if x.shape[0] == 1 else x[place::size]
 
 
 def _reduce_window(b: Builder, monoid: Monoid, count: int) -> Tensor:
@@ -139,14 +155,14 @@ def _reduce_window(b: Builder, monoid: Monoid, count: int) -> Tensor:
 def _prefixes_by_chlo(b: Builder, maps: Maps, count: int) -> Maps:
     """The composition of each step with all before it."""
     # Composing may spread a part over more lanes, and a carry must keep its type.
-    shapes = iter([x.shape[1:] for x in _tensors(_composed([maps, maps]))])
+    shapes = iter([x.shape[1:] for x in _tensors(maps.then(maps))])
     maps = maps.map(lambda x: x.broadcast([count, *next(shapes)]))
     inputs, firsts = _tensors(_part(maps, 1, count)), _tensors(_part(maps, 0, 1))
     inits = [x.reshape(x.shape[1:]) for x in firsts]
 
     def combine(*arguments: Tensor) -> list[Tensor]:
         steps = [x.reshape([1, *x.shape]) for x in arguments]
-        both = _composed([_made_of(maps, steps[len(inits) :]), _made_of(maps, steps[: len(inits)])])
+        both = _made_of(maps, steps[len(inits) :]).then(_made_of(maps, steps[: len(inits)]))
         return [x.reshape(x.shape[1:]) for x in _tensors(both)] * 2
 
     sizes = b.attribute(f"array<i32: {len(inits)}, {len(inits)}>")

@@ -13,3 +13,5 @@ class ScanOptions:
     target: Target = "any"
     reassociate: bool = True
     assume_finite: bool = False
+    fast_cpu_loops: bool = False
+    """Whether XLA runs a small loop as fast as that of jaxlib 0.12 does."""

@@ -9,7 +9,7 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.stores import Store
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.scan.batching import can_batch
-from shlo_patterns.scan.costs import choose_form
+from shlo_patterns.scan.costs import choose_form, require_gain_on_cpu
 from shlo_patterns.scan.forms import Form
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.recurrences import Recurrence, recurrence_of
@@ -76,8 +76,10 @@ def plan_for(loop: Loop, options: ScanOptions) -> Plan:
     needed, stages = frozenset(batched), []
     for component in loop.components:
         recurrence = recurrences.get(component)
-        form = choose_form(recurrence, loop.steps, options) if recurrence else Form("tree")
+        form = choose_form(recurrence, loop, options) if recurrence else Form("tree")
         stages.append(Stage(component, recurrence, form, not needed.isdisjoint(component.variables)))
+    if options.target == "cpu" and options.form == "auto":
+        require_gain_on_cpu([(s.recurrence, s.every_step) for s in stages if s.recurrence], loop, options)
     return Plan(loop, stages, guarded=not options.assume_finite)
 
 

@@ -54,6 +54,14 @@ class Recurrence:
         return next(rounding, None) if self.dtype.real.is_float else None
 
     @property
+    def is_monoid(self) -> bool:
+        """Whether each step combines the state with a value by one commutative op."""
+        plain = all(
+            node.kind in (self.semiring.plus, "convert", "reshape", "variable") for node in self.component.cycle
+        )
+        return plain and bool(self.semiring.plus) and not self.semiring.times
+
+    @property
     def growth(self) -> float:
         """By what factor a constant coefficient makes the state grow with each step, in the long run."""
         if self.constant is None:

@@ -50,7 +50,9 @@ def times_wide(b: Builder, x: Tensor, significand: Tensor, exponent: Tensor) -> 
     """x * significand * 2^exponent, in three finite factors that all grow x or all shrink it."""
     most = 3 * largest_exponent(x.dtype)
     exponent = b.clamp(-most, exponent, most)
-    third = b.divide(exponent, 3)
+    # About a third, and never more than half, without the division that would end a fusion in XLA.
+    third = b.elementwise("shift_right_arithmetic", exponent * 0x5555 + 0xAAAA, 16)
     factor = power_of_two(third, x.dtype).astype(x.dtype)
-    last = times_real(b, significand, power_of_two(exponent - third - third, x.dtype))
-    return times_again(b, times_again(b, x * factor, factor), last)
+    # The significand goes first: if it is zero, the exponent means nothing.
+    product = x * times_real(b, significand, power_of_two(exponent - third - third, x.dtype))
+    return times_again(b, times_again(b, product, factor), factor)

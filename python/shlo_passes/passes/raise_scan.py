@@ -19,10 +19,17 @@ class RaiseScan(Pass):
         "auto", "The shape of the scan. `reduce-window` applies to a plain sum, maximum or the like; others get `tree`."
     )
     target: Target = option(
-        "any", "`any` always raises. `cpu` and `gpu` choose the block size by cost, and keep a loop that is faster."
+        "any", "`any` always raises. `cpu` and `gpu` choose the form by cost, and `cpu` keeps a loop that is faster."
     )
     reassociate: bool = option(True, "Allow float arithmetic to be reordered. If false, only exact rewrites are made.")
     assume_finite: bool = option(False, "Drop the guards against products of coefficients that overflow or underflow.")
 
     def patterns(self) -> Sequence[Pattern[Any]]:
-        return scan_patterns(ScanOptions(self.form, self.target, self.reassociate, self.assume_finite))
+        fast_loops = self.target == "cpu" and _jaxlib_version() >= (0, 12)
+        return scan_patterns(ScanOptions(self.form, self.target, self.reassociate, self.assume_finite, fast_loops))
+
+
+def _jaxlib_version() -> tuple[int, ...]:
+    import importlib.metadata  # Slow to import, and needed only for `target=cpu`.
+
+    return tuple(map(int, importlib.metadata.version("jaxlib").split(".")[:2]))

@@ -1,0 +1,129 @@
+"""Times raised loops on XLA's default device, beside the loop and `jax.lax.associative_scan`."""
+
+import functools
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from harness import Program, argument_parser, machine, median_seconds, print_table, stablehlo_of
+from jax import lax
+
+from shlo_passes import rewrite
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+ON_CPU = jax.default_backend() == "cpu"
+TARGET = "target=cpu" if ON_CPU else "target=gpu"
+MAX_LOOP_STEPS = 1 << (20 if ON_CPU else 16)
+
+
+def as_loop(step):
+    return lambda *xs: lax.scan(lambda h, x: (step(h, *x),) * 2, jnp.zeros_like(xs[-1][0]), xs)[1]
+
+
+def affine_by_hand(a, x):
+    return lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, x))[1]
+
+
+# For each recurrence: its step, the same by hand, and how many sequences it reads.
+RECURRENCES = {
+    "running sum": (jnp.add, functools.partial(lax.associative_scan, jnp.add), 1),
+    "average": (lambda h, x: 0.9 * h + 0.1 * x, lambda x: affine_by_hand(jnp.full_like(x, 0.9), 0.1 * x), 1),
+    "gated": (lambda h, a, x: a * h + x, affine_by_hand, 2),
+}
+IN_PLACE = {
+    "scan_sum": lambda x: jnp.concatenate([x[:1], lax.associative_scan(jnp.add, x[1:])]),
+    "scan_doubling": lambda x: jnp.concatenate([x[:1], affine_by_hand(jnp.full_like(x[1:], 2), x[1:])]),
+}
+
+
+def sequences(count, shape):
+    return list(np.random.default_rng(0).random((count, *shape), np.float32))
+
+
+def measure(loop, by_hand, inputs, option_sets):
+    """Seconds by rival, and the options under which the loop was kept."""
+    texts = {options: rewrite(loop, f"raise-scan{{{options}}}") for options in option_sets}
+    kept = {options for options, text in texts.items() if "stablehlo.while" in text}
+    texts["associative_scan"] = stablehlo_of(by_hand, *inputs)
+    if len(inputs[0]) <= MAX_LOOP_STEPS:
+        texts["loop"] = loop
+    programs = {name: Program(text, inputs) for name, text in texts.items()}
+    for options in option_sets:
+        np.testing.assert_allclose(programs[options]()[0], programs["associative_scan"]()[0], rtol=1e-2)
+    programs["copy"] = Program(stablehlo_of(jnp.negative, inputs[0]), inputs[:1])
+    return median_seconds(programs), kept
+
+
+def measure_recurrence(name, shape, option_sets):
+    step, by_hand, count = RECURRENCES[name]
+    inputs = sequences(count, shape)
+    return measure(stablehlo_of(as_loop(step), *inputs), by_hand, inputs, option_sets)
+
+
+def milliseconds(times, *names):
+    return [f"{times[name] * 1e3:.2f}" if name in times else "not run" for name in names]
+
+
+def in_place_rows(length):
+    for name, by_hand in IN_PLACE.items():
+        loop = (EXAMPLES / f"{name}.mlir").read_text().replace("tf.aliasing_output", "unused.aliasing_output")
+        loop = loop.replace("<128x", f"<{length}x").replace("dense<126>", f"dense<{length - 2}>")
+        times, _ = measure(loop, by_hand, sequences(1, [length]), [""])
+        ratio = times[""] / times["associative_scan"]
+        yield [f"`{name}.mlir`", length, *milliseconds(times, "loop", "associative_scan", ""), f"{ratio:.2f}"]
+
+
+def recurrence_rows(cases, option_sets):
+    for label, name, shape in cases:
+        times, kept = measure_recurrence(name, shape, option_sets)
+        best = min(times["associative_scan"], times.get("loop", np.inf))
+        ours = [f"{times[o] * 1e3:.2f} ({times[o] / best:.2f}{', kept' * (o in kept)})" for o in option_sets]
+        yield [label, "x".join(map(str, shape)), *milliseconds(times, "copy", "loop", "associative_scan"), *ours]
+
+
+def plot(path, lengths):
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    labels = {"loop": "loop", "associative_scan": "associative_scan", "": "raise-scan"}
+    for axes, name in zip(figure.subplots(1, 3, sharey=True), RECURRENCES, strict=True):
+        runs = [measure_recurrence(name, [length], [""])[0] for length in lengths]
+        for rival, label in labels.items():
+            axes.loglog(lengths, [run.get(rival, np.nan) * 1e3 for run in runs], marker=".", label=label)
+        axes.set(title=name, xlabel="steps")
+        axes.minorticks_off()
+    figure.axes[0].set_ylabel("milliseconds")
+    figure.axes[0].legend()
+    figure.suptitle(machine(), fontsize="medium")
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "scans"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="also plot time against length")
+    arguments = parser.parse_args()
+    if arguments.quick:
+        length, wide, lengths = 16, (8, 4), [8]
+    elif ON_CPU:
+        length, wide, lengths = 1 << 20, (1024, 1024), [1 << n for n in (8, 12, 16, 20)]
+    else:
+        length, wide, lengths = 1 << 16, (8192, 4096), [1 << n for n in (8, 12, 16, 20, 24)]
+    print(f"{machine()}. Median milliseconds, f32.\n")
+    header = ["Program", "Length", "Loop", "`associative_scan`", "`--raise-scan`", "Ratio to `associative_scan`"]
+    print_table(header, in_place_rows(length))
+    cases = [*((name, name, [length]) for name in RECURRENCES), ("state-space layer", "gated", wide)]
+    if not (ON_CPU or arguments.quick):
+        cases += [(name, name, [1 << 24]) for name in ("running sum", "average")]
+    option_sets = [TARGET, "target=any", f"{'target=any' if ON_CPU else TARGET} assume-finite=true"]
+    print("In brackets: the ratio to the faster of the loop and `associative_scan`, and whether the loop was kept.\n")
+    header = ["Recurrence", "Shape", "Copy", "Loop", "`associative_scan`", *(f"`{o}`" for o in option_sets)]
+    print_table(header, recurrence_rows(cases, option_sets))
+    if arguments.plot:
+        plot(arguments.plot, lengths)
+
+
+if __name__ == "__main__":
+    main()

@@ -19,18 +19,18 @@ from shlo_patterns.torch.patterns import WRITES
 _LOWERING = "torch-to-stablehlo"
 
 
-def from_torch(model: Any, *example_inputs: Any, pipeline: str = "", verify: bool = False) -> str:
+def from_torch(model: Any, *example_inputs: Any, pipeline: str | None = None, verify: bool = False) -> str:
     """Exports an `nn.Module`, or takes an `ExportedProgram`, and gives its StableHLO as text.
 
     `pipeline` runs after `torch-to-stablehlo`. Weights and buffers become constants; the new values of the
     buffers and inputs that the model changes in place come before its results. With `verify`, raises
     `VerificationError` unless the interpreter's results on the example inputs are close to eager PyTorch's.
     """
-    steps = parse_pipeline(pipeline) if pipeline.strip() else []
+    steps = parse_pipeline(pipeline) if pipeline else []
     if all(step.name != _LOWERING for step in steps):
         steps = [*parse_pipeline(_LOWERING), *steps]
     torch = _import_torch()
-    program = _functional(torch, _exported(torch, model, example_inputs))
+    program = _functional(_exported(torch, model, example_inputs))
     expected = _run_eagerly(torch, model, program, example_inputs) if verify else None
     module, _ = run_steps(_imported(program), steps, verify=False, in_place=False)
     if expected is not None:
@@ -58,7 +58,7 @@ def _exported(torch: Any, model: Any, inputs: Sequence[Any]) -> Any:
         raise InputError(f"PyTorch cannot export the model: {error}") from error
 
 
-def _functional(torch: Any, program: Any) -> Any:
+def _functional(program: Any) -> Any:
     """A copy of the program without mutation, in the ops that torch-mlir knows and those that we lower whole."""
     torch_context()  # Says how to install torch-mlir.
     table = importlib.import_module("torch_mlir.extras.fx_decomp_util").get_decomposition_table()

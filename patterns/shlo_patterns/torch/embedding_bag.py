@@ -13,7 +13,7 @@ from shlo_patterns.torch import references
 from shlo_patterns.torch.arrays import along, size_as
 from shlo_patterns.torch.cumulative import running
 from shlo_patterns.torch.dialect import torch_name
-from shlo_patterns.torch.embedding import occurrences, repair_row_count, rows_of, summed_by_row, without_padding
+from shlo_patterns.torch.embedding import occurrences, repair_row_count, rows_of, summed_by_row, without_padding, zeros
 from shlo_patterns.torch.ordering import sort_along
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.places import elementwise_along, subscripted
@@ -131,12 +131,12 @@ def _with_length(b: Builder, x: Tensor, length: int) -> Tensor:
 
 def _greatest_rows(b: Builder, rows: Tensor, indices: Tensor, bags: Tensor, count: Size) -> tuple[Tensor, Tensor]:
     """Each bag's maximum, and the first index that has it. Both are 0 for an empty bag."""
-    zeros = b.full([count, rows.size(1)], 0, rows.dtype)
-    places = subscripted(b, zeros, {0: bags})
-    greatest = places.write(b, zeros, rows, "amax", include_self=False)
+    table = b.full([count, rows.size(1)], 0, rows.dtype)
+    places = subscripted(b, table, {0: bags})
+    greatest = places.write(b, table, rows, "amax", include_self=False)
     past_end = size_as(b, indices.size(0))
     candidates = b.select(rows < places.read(b, greatest), past_end, b.iota(rows.sizes(), 0, I32))
-    first = places.write(b, past_end.broadcast(zeros.sizes()), candidates, "amin")
+    first = places.write(b, past_end.broadcast(table.sizes()), candidates, "amin")
     return greatest, b.select(first < past_end, rows_of(b, indices, first), 0)
 
 
@@ -172,7 +172,7 @@ class LowerEmbeddingBagBackward(AtenPattern):
     ) -> Tensor:
         _check(indices, mode)
         if mode == MAX:
-            table = summed_by_row(b, [num_weights, grad.size(1)], b.full([0], 0, I32), b.constant(0, grad.dtype))
+            table = zeros(b, [num_weights, grad.size(1)], grad.dtype)
             filled = along(b.not_equal(_with_length(b, bag_size, grad.shape[0]), 0), max_indices, [0])
             return elementwise_along(b, table, 0, b.select(filled, max_indices, -1)).write(b, table, grad, "sum")
         bags = _bags(b, indices, offsets) if offsets is not None and offset2bag.shape == (0,) else offset2bag

@@ -17,24 +17,17 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern, Reference
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape
+from shlo_patterns.torch.arguments import bound, detached, follows_from_tensors
 from shlo_patterns.torch.dialect import (
     OPERATOR,
     TensorType,
     constant_of,
-    is_torch_tensor,
     is_value,
     tensor_type,
     torch_name,
 )
 
 _MOST_SIZES_TRIED = 2000
-
-
-@dataclass(frozen=True)
-class Slot:
-    """Among a call's arguments, stands for one of its tensors."""
-
-    number: int
 
 
 @dataclass(frozen=True)
@@ -55,8 +48,8 @@ class Call:
         return self.results[0].shape
 
     def bind(self, tensors: Sequence[object]) -> list[Any]:
-        """The arguments, with these tensors in their slots."""
-        return _mapped(self.arguments, lambda x: tensors[x.number] if isinstance(x, Slot) else x)
+        """The arguments, for these tensors."""
+        return [bound(argument, tensors) for argument in self.arguments]
 
 
 @dataclass(frozen=True)
@@ -98,21 +91,21 @@ class AtenPattern(Pattern[Site]):
     def match(self, op: Operation) -> Site:
         arguments = self.arguments(op)
         try:
-            bound = _signature(type(self)).bind(self, None, None, *arguments)
+            named = _signature(type(self)).bind(self, None, None, *arguments)
         except TypeError as error:
             raise Decline(f"its arguments are not those of {torch_name(op)}: {error}") from None
-        for name, argument in bound.arguments.items():
-            takes_tensors = re.search("Tensor|object", str(bound.signature.parameters[name].annotation))
-            if any(not (takes_tensors and is_torch_tensor(value)) for value in _values_in([argument])):
+        for name, argument in named.arguments.items():
+            takes_tensors = re.search("Tensor|object", str(named.signature.parameters[name].annotation))
+            if any(not (takes_tensors and follows_from_tensors(value)) for value in _values_in([argument])):
                 raise Decline(f"argument {name} is not a constant")
-        inputs = tuple(dict.fromkeys(_values_in(arguments)))
+        inputs: dict[Value, int] = {}
         call = Call(
             torch_name(op).removeprefix("aten."),
-            _mapped(arguments, lambda x: Slot(inputs.index(x)) if is_value(x) else x),
+            detached(arguments, inputs),
             [tensor_type(value) for value in inputs],
             [tensor_type(result) for result in op.results],
         )
-        return Site(call, inputs, op)
+        return Site(call, tuple(inputs), op)
 
     def rewrite(self, site: Site, b: Builder) -> list[Value]:
         call = site.call
@@ -162,10 +155,6 @@ def fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
 def _signature(pattern: type[AtenPattern]) -> inspect.Signature:
     lower: Callable[..., object] = pattern.lower
     return inspect.signature(lower)
-
-
-def _mapped(arguments: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
-    return [_mapped(x, function) if isinstance(x, list) else function(x) for x in arguments]
 
 
 def _values_in(arguments: Sequence[Any]) -> Iterator[Value]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.walking import producer
+from shlo_patterns.torch.arguments import follows_from_tensors
 from shlo_patterns.torch.dialect import (
     LIST,
     SCALAR_READS,
-    constant_of,
     create_before,
-    is_value,
     ops_named,
     torch_name,
 )
@@ -33,12 +32,12 @@ def prepare(module: Operation, patterns: Sequence[AtenPattern]) -> None:
 
 
 def _read_scalars_from_tensors(op: Operation) -> None:
-    """Passes each number that is known only at run time through a 0-d tensor, which a pattern can cast."""
+    """Passes each run-time number that does not follow from sizes through a 0-d tensor, which a pattern can cast."""
     for place, operand in enumerate(op.operands):
         source, type_ = producer(operand), str(operand.type)
         if source is not None and torch_name(source) == LIST:
             _read_scalars_from_tensors(source)
-        elif type_ in _ELEMENT_TYPES and is_value(known := constant_of(operand)) and known == operand:
+        elif type_ in _ELEMENT_TYPES and not follows_from_tensors(operand):
             holder = f"!torch.vtensor<[],{_ELEMENT_TYPES[type_]}>"
             tensor = create_before(op, "prim.NumToTensor.Scalar", [operand], holder)
             op.operands[place] = create_before(op, SCALAR_READS[type_], [tensor], operand.type)

@@ -67,7 +67,8 @@ def legalize_scalars(function: Operation) -> None:
                 if operand in counterparts:
                     op.operands[place] = counterparts[operand]
         elif op.name == "arith.constant" and is_tensor(op.result) and not _holds_indices(op.result.type):
-            counterparts[op.result] = _as_stablehlo_constant(op)
+            b = Builder(ir.InsertionPoint(op), op.location)
+            counterparts[op.result] = b.create("stablehlo.constant", [], [op.result.type], attributes_of(op)).result
             replaced.append(op)
         elif len(op.results) == 1:
             b = Builder(ir.InsertionPoint(op), op.location)
@@ -103,14 +104,6 @@ def scalars_as_tensors_in_signature(function: Operation) -> None:
         if end.operation.name == "func.return":
             signature = ir.FunctionType.get([argument.type for argument in block.arguments], results)
             function.attributes["function_type"] = ir.TypeAttr.get(signature)
-
-
-def _as_stablehlo_constant(op: Operation) -> Value:
-    ir = host_of(op).ir
-    b = Builder(ir.InsertionPoint(op), op.location)
-    if "value" not in (attributes := attributes_of(op)):
-        raise Decline("the bindings cannot read a complex constant")
-    return b.create("stablehlo.constant", [], [op.result.type], attributes).result
 
 
 def _holds_indices(type_: Type) -> bool:

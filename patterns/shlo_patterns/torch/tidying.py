@@ -1,4 +1,4 @@
-"""Patterns that tidy the StableHLO of torch-mlir. None of them changes a result."""
+"""Patterns that tidy the StableHLO of torch-mlir. They fold no arithmetic: x + 0 is not x when x is -0."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -77,6 +77,16 @@ def test_a_cache_write_is_one_window_for_each_position(output_type):
     assert "stablehlo.iota" not in text
 
 
+def test_sizes_that_follow_from_other_sizes_can_be_verified():
+    import torch
+
+    def program(x):
+        return torch.arange(x.shape[0], x.shape[0] + x.shape[1])[1 : x.shape[1]] % x.shape[0]
+
+    text = rewrite(exported(program, torch.ones(3, 5), dynamic_dims=[[0, 1]]), "torch-to-stablehlo", verify=True)
+    assert interpret(text, np.ones((4, 6)))[0].tolist() == [1, 2, 3, 0, 1]
+
+
 def test_the_softmax_of_a_scalar_ends():
     check("y = y.sum().softmax(0)", "raw")
 

@@ -64,5 +64,9 @@ def test_mistakes_get_our_errors(torch):
         from_torch(torch.nn.Linear(3, 3), torch.ones(2))
     with pytest.raises(InputError, match="fails on the example inputs"):
         from_torch(torch.nn.Embedding(3, 3), torch.tensor([7]), verify=True)
+
+    def forward(_, x):
+        return x.median(0).values
+
     with pytest.raises(PassError, match=r"test_from_torch\.py:\d+:\d+: error: cannot lower torch\.aten\.median"):
-        from_torch(model_of(torch, lambda _, x: x.median(0).values), torch.ones(3))
+        from_torch(model_of(torch, forward), torch.ones(3))

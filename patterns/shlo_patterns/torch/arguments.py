@@ -15,7 +15,11 @@ from shlo_patterns.core.types import I64
 from shlo_patterns.core.walking import producer
 from shlo_patterns.torch.dialect import constant_of, is_torch_tensor, is_value, torch_name
 
-_ARITHMETIC = {"aten.add.int": operator.add, "aten.sub.int": operator.sub, "aten.mul.int": operator.mul}
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "aten.add.int": operator.add,
+    "aten.sub.int": operator.sub,
+    "aten.mul.int": operator.mul,
+}
 _DEEPEST_FORMULA = 4
 
 

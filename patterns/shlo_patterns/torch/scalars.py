@@ -6,7 +6,7 @@ A scalar becomes a 0-d tensor, and `index` becomes i32, the type of StableHLO's 
 from collections.abc import Callable, Sequence
 
 from shlo_patterns.core.builder import Builder
-from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
 from shlo_patterns.core.tensor import Size, Tensor, product
@@ -66,7 +66,7 @@ def legalize_scalars(function: Operation) -> None:
             for place, operand in enumerate(op.operands):
                 if operand in counterparts:
                     op.operands[place] = counterparts[operand]
-        elif op.name == "arith.constant" and is_tensor(op.result) and not _holds_indices(op.result.type):
+        elif op.name == "arith.constant" and _has_reusable_value(op):
             b = Builder(ir.InsertionPoint(op), op.location)
             counterparts[op.result] = b.create("stablehlo.constant", [], [op.result.type], attributes_of(op)).result
             replaced.append(op)
@@ -106,6 +106,12 @@ def scalars_as_tensors_in_signature(function: Operation) -> None:
             function.attributes["function_type"] = ir.TypeAttr.get(signature)
 
 
+def _has_reusable_value(constant: Operation) -> bool:
+    """False for a scalar, for indices, and for a dense complex attribute, which the bindings cannot hand out."""
+    result = constant.result
+    return is_tensor(result) and not _holds_indices(result.type) and "value" in attributes_of(constant)
+
+
 def _holds_indices(type_: Type) -> bool:
     return str(getattr(type_, "element_type", type_)) == "index"
 
@@ -136,6 +142,10 @@ def _counterpart(b: Builder, op: Operation, operands: Sequence[Tensor]) -> Tenso
 
 
 def _constant(b: Builder, op: Operation) -> Tensor:
+    if _dtype(op.result.type).is_complex:
+        if (array := constant_array(op.result)) is None:
+            raise Decline("the bindings cannot read the constant")
+        return b.constant(array, _dtype(op.result.type))
     value = op.attributes["shape" if op.name == "shape.const_shape" else "value"]
     numbers = [value[place] for place in range(len(value))] if is_tensor(op.result) else value.value
     return b.constant(numbers, _dtype(op.result.type))

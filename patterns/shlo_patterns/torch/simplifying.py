@@ -1,6 +1,7 @@
 """Keeps from torch-mlir what it cannot lower, or would lower wrongly. All of it stays in the Torch dialect."""
 
 import contextlib
+from collections.abc import Callable
 
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
@@ -29,10 +30,6 @@ _ASSERTIONS = (
     "bind_symbolic_shape",
     "runtime.assert",
 )
-_COPIES = ("aten.alias", "aten.detach", "aten.detach_", "aten.lift_fresh", "aten.lift_fresh_copy")
-_SOFTMAXES = ("aten._softmax", "aten._log_softmax", "aten.softmax.int", "aten.log_softmax.int")
-_UNPROMOTED = ("aten.clamp", "aten.clamp.Tensor", "aten.clamp_max", "aten.clamp_min")
-"""Ops for which torch-mlir forgets type promotion."""
 
 
 def simplify(module: Operation) -> None:
@@ -40,24 +37,29 @@ def simplify(module: Operation) -> None:
     for op in ops_named(module, _ASSERTIONS):
         op.erase()
     erase_if_unused([result for op in walk(module) if torch_name(op) for result in op.results])
-    for op in ops_named(module, _COPIES):
-        if op.operands[0].type == op.result.type and str(op.result.type).startswith("!torch.vtensor"):
-            replace(op, op.operands[0])
-    for op in ops_named(module, ("aten.item", "aten._local_scalar_dense")):
-        if read := SCALAR_READS.get(str(op.result.type)):
-            replace(op, create_before(op, read, list(op.operands), op.result.type))
-    for op in ops_named(module, ("aten.abs",)):
-        if ",ui" in str(op.result.type):
-            replace(op, op.operands[0])
-    for op in ops_named(module, _UNPROMOTED):
-        _promote_operands(op)
-    for op in ops_named(module, _SOFTMAXES):
-        _give_scalar_a_dimension(op)
-    for op in ops_named(module, ("aten.to.dtype",)):
-        narrow_variance(op)
+    # A restatement erases only ops that come before its own, so the walk stays valid.
+    for op in walk(module):
+        if restate := _RESTATEMENTS.get(torch_name(op)):
+            restate(op)
+
+
+def _drop_copy(op: Operation) -> None:
+    if op.operands[0].type == op.result.type and str(op.result.type).startswith("!torch.vtensor"):
+        replace(op, op.operands[0])
+
+
+def _drop_unsigned_abs(op: Operation) -> None:
+    if ",ui" in str(op.result.type):
+        _drop_copy(op)
+
+
+def _read_item_by_type(op: Operation) -> None:
+    if read := SCALAR_READS.get(str(op.result.type)):
+        replace(op, create_before(op, read, list(op.operands), op.result.type))
 
 
 def _promote_operands(op: Operation) -> None:
+    """torch-mlir forgets type promotion for a clamp."""
     with contextlib.suppress(Decline):
         dtype = tensor_type(op.result).dtype
         for place, operand in enumerate(op.operands):
@@ -76,3 +78,17 @@ def _give_scalar_a_dimension(softmax: Operation) -> None:
         vector = create_before(softmax, "aten.unsqueeze", [x, options[0]], before)
         result = create_before(softmax, torch_name(softmax), [vector, *options], after)
         replace(softmax, create_before(softmax, "aten.squeeze.dim", [result, options[0]], softmax.result.type))
+
+
+_RESTATEMENTS: dict[str, Callable[[Operation], None]] = {
+    f"aten.{name}": restate
+    for restate, names in (
+        (_drop_copy, ("alias", "detach", "detach_", "lift_fresh", "lift_fresh_copy")),
+        (_drop_unsigned_abs, ("abs",)),
+        (_read_item_by_type, ("item", "_local_scalar_dense")),
+        (_promote_operands, ("clamp", "clamp.Tensor", "clamp_max", "clamp_min")),
+        (_give_scalar_a_dimension, ("_softmax", "_log_softmax", "softmax.int", "log_softmax.int")),
+        (narrow_variance, ("to.dtype",)),
+    )
+    for name in names
+}

@@ -111,7 +111,8 @@ class LowerSlice(AtenPattern):
         starts = [first if d == dim else 0 for d in range(x.rank)]
         if call.shape[dim] == DYNAMIC:
             sizes[dim] = b.maximum(size_as(b, last), first)
-            bounds = map(b.shape_tensor, (starts, sizes, [step if d == dim else 1 for d in range(x.rank)]))
+            strides = [step if d == dim else 1 for d in range(x.rank)]
+            bounds = [b.shape_tensor(starts), b.shape_tensor(sizes), b.shape_tensor(strides)]
             return b.op("real_dynamic_slice", [x, *bounds], call.shape, x.dtype)
         if step == 1 and DYNAMIC not in call.shape and 0 not in call.shape:
             return b.dynamic_slice(x, starts, call.shape)

@@ -87,7 +87,6 @@ def _add_placeholder_main(module: Operation, _: Driver) -> None:
 
 
 def _clean_up(module: Operation, driver: Driver) -> None:
-    inline_resources(module)
     for function in _functions(module):
         if _PLACEHOLDER in function.attributes:
             function.erase()
@@ -97,6 +96,7 @@ def _clean_up(module: Operation, driver: Driver) -> None:
         scalars_as_tensors_in_signature(function)
         legalize_scalars(function)
         require_pure(function)
+        inline_resources(function)
         _make_shapes_static(function)
     Driver(driver.pass_name).apply(module, tidying_patterns())
 

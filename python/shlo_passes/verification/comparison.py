@@ -10,7 +10,7 @@ import numpy as np
 from shlo_passes.verification import drawing
 from shlo_passes.verification.judging import EndlessLoop, Judge, WrongTypes
 from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
-from shlo_passes.verification.planning import FEWEST_TRIALS, Plan, TooLarge, plans_for
+from shlo_passes.verification.planning import FEWEST_TRIALS, USUAL_TRIALS, Plan, TooLarge, plans_for
 from shlo_passes.verification.program import CannotCheck, Engine, Survey
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.shrinking import shrink
@@ -31,7 +31,7 @@ def compare(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Arr
         with worker.limited_to(settings.timeout):
             return _Comparison(pair, worker, settings, inputs).run()
     except CannotCheck as reason:
-        return Finding("unchecked", str(reason), is_too_large=isinstance(reason, TooLarge | TimedOut))
+        return Finding("unchecked", str(reason), is_too_large=isinstance(reason, TooLarge))
     except WrongTypes as reason:
         return Finding("differs", str(reason), trials=1)
 
@@ -91,7 +91,7 @@ class _Comparison:
         plans, failures = plans_for(surveys, self._settings, runs_once=runs_once), []
         for plan in plans:
             if not self._settings.trials:
-                plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, 4 * FEWEST_TRIALS)))
+                plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, USUAL_TRIALS)))
             try:
                 return self._follow(plan, surveys)
             except TimedOut:
@@ -102,9 +102,7 @@ class _Comparison:
 
     def _follow(self, plan: Plan, surveys: Sequence[Survey], *, limits_loops: bool = True) -> Finding:
         judge, done = self._judge(plan.engine, limits_loops=limits_loops), 0
-        for inputs in itertools.islice(self._trials(surveys, plan.engine), plan.trials):
-            if done >= FEWEST_TRIALS and not self._settings.trials and self._is_half_time():
-                break
+        for inputs in self._paced(itertools.islice(self._trials(surveys, plan.engine), plan.trials)):
             with contextlib.suppress(EndlessLoop):
                 difference, done = judge.difference(inputs), done + 1
                 if difference:
@@ -115,8 +113,17 @@ class _Comparison:
             return Finding("unchecked", blind_spot, plan.engine, done)
         return Finding("agrees", engine=plan.engine, trials=done)
 
-    def _is_half_time(self) -> bool:
-        return self._worker.seconds_left < self._settings.timeout / 2
+    def _paced(self, trials: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
+        """Ends early, or gives up early, where trials turn out slower than estimated."""
+        is_adaptive, times_left = not self._settings.trials, []
+        for done, inputs in enumerate(trials):
+            times_left.append(left := self._worker.seconds_left)
+            if is_adaptive and done >= FEWEST_TRIALS and left < self._settings.timeout / 2:
+                return
+            seconds = times_left[1] - left if done == 2 else 0  # The first trial also compiles.
+            if is_adaptive and seconds > 1 and seconds * (FEWEST_TRIALS - done) > left:
+                raise TooLarge(f"it is too large to run: at {seconds:.2g} s a trial it would time out")
+            yield inputs
 
     def _trials(self, surveys: Sequence[Survey], engine: Engine) -> Iterator[Sequence[Array]]:
         if self._inputs is not None:

@@ -120,5 +120,5 @@ def _rename(module: Module, callees: Sequence[Operation], names: Mapping[str, st
         function.attributes["sym_name"] = ir.StringAttr.get(name)
     for op in walk(module.operation) if names else ():
         for key in ("callee", "decomposition"):
-            if key in op.attributes and (old := getattr(op.attributes[key], "value", None)) in names:
+            if key in op.attributes and (old := getattr(op.attributes[key], "value", "")) in names:
                 op.attributes[key] = ir.FlatSymbolRefAttr.get(names[old])

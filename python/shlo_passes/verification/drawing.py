@@ -39,11 +39,11 @@ EXACT = Diet(
     ]
 )
 TOLERANT = Diet(
-    [F.ordinary, F.one_nan, F.signed_zeros, F.constants, F.whole, F.one_infinity, F.fractions], has_extremes=False
+    [F.ordinary, F.one_nan, F.signed_zeros, F.constants, F.whole, F.few_infinities, F.fractions], has_extremes=False
 )
 REORDERED = Diet(
     [
-        *(F.ordinary, F.near_one, F.one_nan, F.negative_zeros, F.sparse, F.fractions, F.whole, F.one_infinity),
+        *(F.ordinary, F.near_one, F.one_nan, F.negative_zeros, F.sparse, F.fractions, F.whole, F.few_infinities),
         *(F.signed_zeros, F.ordinary, F.constants),
     ],
     has_growth=True,
@@ -163,8 +163,10 @@ def _merged(views: Sequence[Parameter]) -> Parameter:
 
 
 def _interleaved(lists: Sequence[Sequence[int | float]]) -> list[int | float]:
+    """Those that not all sides have come first: a fault is likeliest to hide behind one of them."""
+    common = set.intersection(*map(set, lists))
     merged = (number for numbers in itertools.zip_longest(*lists) for number in numbers if number is not None)
-    return list(dict.fromkeys(merged))
+    return sorted(dict.fromkeys(merged), key=common.__contains__)
 
 
 def tables_among(parameters: Sequence[Parameter]) -> list[int]:

@@ -101,8 +101,10 @@ class FloatDraws:
         values[rng.integers(self._count // 2, self._count)] = math.nan
         return values
 
-    def one_infinity(self, rng: np.random.Generator) -> Array:
-        return self._one_among(rng, rng.choice([math.inf, -math.inf]), self.ordinary(rng))
+    def few_infinities(self, rng: np.random.Generator) -> Array:
+        values = self.ordinary(rng)
+        values[rng.integers(self._count, size=4)] = rng.permutation([math.inf, -math.inf] * 2)
+        return values
 
     def large(self, rng: np.random.Generator) -> Array:
         """As coefficients, these overflow within a few steps."""

@@ -11,12 +11,12 @@ from shlo_passes.verification.settings import Settings
 USUAL_TRIALS = 36
 """Enough to give every kind of input a turn."""
 FEWEST_TRIALS = 8
-_MOST_TRIALS: dict[Engine, int] = {"interpreter": 600, "XLA": 2 * USUAL_TRIALS}
+_MOST_TRIALS: dict[Engine, int] = {"interpreter": 400, "XLA": 2 * USUAL_TRIALS}
 _SECONDS_FOR_EXTRA_TRIALS = 0.4
 _SECONDS_WORTH_XLA = 5.0
 """Below this, starting XLA saves little, and the interpreter is the more exact."""
 _SECONDS_ON_XLA = 6.0
-_SECONDS_PER_TRIAL = 5e-4
+_SECONDS_PER_TRIAL = 1e-3
 _SECONDS_PER_ELEMENT_SENT = 4e-8
 _MOST_ELEMENTS: dict[Engine, int] = {"interpreter": 1 << 26, "XLA": 1 << 30}
 _MOST_ELEMENTS_SENT = 1 << 27

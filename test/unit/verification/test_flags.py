@@ -279,10 +279,10 @@ def test_a_time_out_leaves_no_process(mode):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupt_leaves_no_process(ending):
     Path("in.mlir").write_text(ENDLESS_LOOP)
-    command = [sys.executable, "-m", "shlo_passes", "in.mlir", "--verify=module", "-o", "in.mlir"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    # A job in the background inherits an ignored SIGINT.
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import shlo_passes.__main__"
+    command = [sys.executable, "-c", start, "in.mlir", "--verify=module", "-o", "in.mlir"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         [worker] = wait_for(lambda: children_of(process.pid))
         process.send_signal(ending)
         message = process.communicate()[1]

@@ -69,6 +69,14 @@ def guarded_division(fallback):
       %r = stablehlo.select %e, %k, %q : <4xi1>, <4xi32>"""
 
 
+def running_sum(operand, is_reverse):
+    return f"""{constant("%z", 0, "<i32>")}
+      %s:2 = "chlo.scan"({operand}, %z) <{{dimension = 0, is_reverse = {is_reverse},
+        operandSegmentSizes = array<i32: 1, 1>, resultSegmentSizes = array<i32: 1, 1>}}> ({{
+      ^bb0(%a: <i32>, %h: <i32>): %n = stablehlo.add %a, %h : <i32>  stablehlo.return %n, %n : <i32>, <i32>
+    }}) : (<4xi32>, <i32>) -> (<4xi32>, <i32>)\n"""
+
+
 # The signature, then the two bodies. Each defines %r, and `<...>` is a tensor type.
 DIFFERENT = {
     "one_integer": ("(%x: <i32>) -> <i32>", same("<i32>"), special_case(123456789, "<i32>")),
@@ -200,6 +208,13 @@ ALIKE = {
         "() -> <2xi8>",
         "%r = stablehlo.constant dense_resource<one_two> : <2xi8>",
         "%r = arith.constant dense<[1, 2]> : <2xi8>",
+    ),
+    "reverse_scan": (
+        INTEGERS,
+        running_sum("%x", "true") + "%r = stablehlo.convert %s#0 : <4xi32>",
+        "%v = stablehlo.reverse %x, dims = [0] : <4xi32>"
+        + running_sum("%v", "false")
+        + "%r = stablehlo.reverse %s#0, dims = [0] : <4xi32>",
     ),
     "empty": ("(%x: <0x3xbf16>) -> <0x3xbf16>", same("<0x3xbf16>"), "%r = stablehlo.negate %x : <0x3xbf16>"),
     "loop_that_may_not_end": (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.verification.annotations import strip_annotations
 from shlo_passes.verification.program import CannotCheck
+from shlo_passes.verification.worker.chlo_scans import expand_scans
 from shlo_passes.verification.worker.editing import body_of, builder_before, replace_op, set_results, terminator_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import inline_resources
@@ -47,6 +48,7 @@ def flatten(module: Module, entry: str, shapes: Sequence[Shape]) -> Operation:
     function.attributes["sym_name"] = ir.StringAttr.get("main")
     function.attributes["sym_visibility"] = ir.StringAttr.get("public")
     _fix_signature(function, shapes)
+    expand_scans(function)
     _run(_TO_CORE, module)
     inline_resources(function)
     if _first_dynamic(function) or any(op.name in _WITH_SIZE_OPERANDS for op in walk(function)):

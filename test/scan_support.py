@@ -4,6 +4,10 @@ import jax
 import ml_dtypes
 import numpy as np
 
+from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.source import source_from
+from shlo_patterns.core.driver import Driver
+from shlo_patterns.scan.patterns import ExpandChloScan
 from support import assert_same_bits, interpret, op_names, rewritten
 
 _TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-11}
@@ -28,10 +32,14 @@ def drawn(spec, rng):
 
 
 def raised(text, options=""):
-    """The module after `raise-scan`, which must leave no loop."""
+    """The module after `raise-scan`, which must leave no loop. A `chlo.scan` becomes one that can be run."""
     after, remarks = rewritten(text, f"raise-scan{{{options}}}")
     assert "stablehlo.while" not in op_names(after), [remark.message for remark in remarks]
-    return after
+    if "form=chlo" not in options:
+        return after
+    module = read_module(source_from(after))
+    Driver("expand").apply(module.operation, [ExpandChloScan(None)])
+    return str(module)
 
 
 def assert_close(actual, expected):

@@ -7,7 +7,7 @@ import numpy as np
 
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node, static_starts
-from shlo_patterns.core.constants import constant_array
+from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.types import Array
 from shlo_patterns.scan.lanes import Layout
 
@@ -50,9 +50,15 @@ def _probe(component: Component, layout: Layout, column: int, constants: dict[No
     for node in component.cycle:
         if node.kind != "variable":
             # An operand that is neither a multiplier nor made from the state is added, and so left out.
-            others = [_constant(x, constants) if node.kind in _MULTIPLYING else np.broadcast_to(0.0, x.shape)
-                      for x in node.operands if x not in values]  # fmt: skip
-            operands = [values[x] if x in values else others.pop(0).astype(wide) for x in node.operands]
+            multiplies = node.kind in _MULTIPLYING
+            operands = [
+                values[x]
+                if x in values
+                else _constant(x, constants).astype(wide)
+                if multiplies
+                else np.zeros(x.shape, wide)
+                for x in node.operands
+            ]
             values[node] = _evaluate(node, operands)
     for index, state in enumerate(component.states):
         lanes = layout.lanes[index]
@@ -66,7 +72,8 @@ def _constant(node: Node, known: dict[Node, Array]) -> Array:
         if node.varies or node.size > _MAX_ELEMENTS or (node.dtype.is_integer and node.kind in _ARITHMETIC):
             raise _NotConstant
         if node.kind in ("constant", "outside"):
-            array = constant_array(node.value)
+            splat = constant_scalar(node.value)
+            array = constant_array(node.value) if splat is None else np.broadcast_to(splat, node.shape)
         elif node.kind == "number":
             array = np.array(node.params[0])
         else:

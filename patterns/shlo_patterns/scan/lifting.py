@@ -129,7 +129,7 @@ def _gather(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> l
         start_indices_batching_dims=each + _shifted(dims.start_indices_batching_dims),
         index_vector_dim=dims.index_vector_dim + 1,
     )
-    return [dims.build(b, arrays, *_each(operands[1:], steps), [1, *sizes, *behind])]
+    return [dims.build(b, arrays, _each(operands[1:], steps)[0], [1, *sizes, *behind])]
 
 
 def _scatter(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:

@@ -79,7 +79,7 @@ class UnrollLoop(Pattern[CountedLoop]):
 
 
 class ExpandChloScan(Pattern[Operation]):
-    """Spells a scan as a `while`, to be raised or unrolled."""
+    """Spells it as a while, to be raised or unrolled."""
 
     root = "chlo.scan"
 

@@ -73,6 +73,11 @@ def plan_for(loop: Loop, options: ScanOptions) -> Plan:
             raise Decline(f"{node} cannot be done for all steps at once")
         if node.varies and node.size * loop.steps > MAX_ELEMENTS:
             raise Decline(f"{node} would take {node.size * loop.steps} elements for all steps at once")
+    for recurrence in recurrences.values():
+        layout, inputs = recurrence.layout, _inputs(recurrence.component)
+        size = layout.lane_count * layout.order**2 * loop.steps
+        if layout.order > 1 and size > MAX_ELEMENTS and any(node.varies for node in inputs):
+            raise Decline(f"the matrices of a state of order {layout.order} would take {size} elements")
     needed, stages = frozenset(batched), []
     for component in loop.components:
         recurrence = recurrences.get(component)
@@ -85,6 +90,10 @@ def plan_for(loop: Loop, options: ScanOptions) -> Plan:
 
 def _recurs(component: Component) -> bool:
     return any(node.size for node in component.cycle)
+
+
+def _inputs(component: Component) -> list[Node]:
+    return [x for node in component.cycle for x in node.operands if not x.depends_on(component.variables)]
 
 
 def _require_exact(loop: Loop, recurrences: Mapping[Component, Recurrence]) -> None:
@@ -102,7 +111,7 @@ def _batched_nodes(loop: Loop) -> list[Node]:
     lasts = [x for result in loop.results for x in (result.node, *(store.value for store in result.stores))]
     roots += [node for node in lasts if node not in solved and node.variables]
     for component in loop.components:
-        roots += [x for node in component.cycle for x in node.operands if not x.depends_on(component.variables)]
+        roots += _inputs(component)
         roots += [state.before for state in component.states if state.delay > 1]
         roots += [state.after for state in component.states if not component.cycle]
     return in_order(roots) + [node for node in in_order(lasts) if not node.variables and not can_batch(node)]

@@ -42,8 +42,8 @@ def times_real(b: Builder, x: Tensor, factor: Tensor) -> Tensor:
 
 
 def times_again(b: Builder, product: Tensor, factor: Tensor) -> Tensor:
-    """`product * factor`, behind a select that keeps XLA from multiplying two factors with each other first."""
-    return b.select(b.not_equal(product, product), product, product * factor)
+    """`product * factor`, behind a select that changes nothing but keeps XLA from merging two factors."""
+    return b.select(b.not_equal(product, product), product + product, product) * factor
 
 
 def times_wide(b: Builder, x: Tensor, significand: Tensor, exponent: Tensor) -> Tensor:

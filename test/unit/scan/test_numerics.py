@@ -10,7 +10,7 @@ from scan_support import module_of, raised
 from support import assert_same_bits, interpret, op_names, rewritten, run_on_xla
 
 everywhere = pytest.mark.parametrize(
-    ("run", "options"), [(interpret, ""), (interpret, "form=tree"), (interpret, "form=chlo"), (run_on_xla, "")]
+    ("run", "options"), [(interpret, ""), (interpret, "form=chlo"), (run_on_xla, ""), (run_on_xla, "form=tree")]
 )
 
 

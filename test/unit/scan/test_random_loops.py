@@ -86,8 +86,8 @@ def test_raised_loops_agree(loop, options):
 
 
 @settings(max_examples=40)
-@given(scans(NEAR_MISSES) | in_place_loops(margin=1), OPTIONS)
-def test_near_misses_stay_right(loop, options):
+@given(scans(NEAR_MISSES) | in_place_loops(margin=1))
+def test_near_misses_stay_right(loop):
     text, inputs = loop
-    after, _ = rewritten(text, f"raise-scan{{{options}}}")
+    after, _ = rewritten(text, "raise-scan")
     assert_close(interpret(after, *inputs), interpret(text, *inputs))

@@ -97,7 +97,7 @@ class Progressions:
             case "variable":
                 return _required(self._assumed.get(node))
             case "iota":
-                return position[node.params[0]]
+                return position[int(node.params[0])]
             case "outside":
                 return self._at(_required(self._reader.definition(node)), position)
             case "constant":

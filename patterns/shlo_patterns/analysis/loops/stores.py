@@ -39,7 +39,10 @@ def _in_step_with_each_other(graph: Graph, windows: Sequence[Window]) -> list[St
     cells = sorted(_cells(graph, windows, axis), key=lambda cell: -stride * cell.starts[axis].params[0])
     stores: list[Store] = []
     for cell in cells:
-        joined = _joined(graph, *(cell, stores[-1])[:: 1 if stride > 0 else -1], axis) if stores else None
+        joined = None
+        if stores:
+            low, high = (cell, stores[-1]) if stride > 0 else (stores[-1], cell)
+            joined = _joined(graph, low, high, axis)
         if joined and joined.value.shape[axis] <= abs(stride):
             stores[-1] = joined
         else:

@@ -65,9 +65,9 @@ class Simplifier:
                 return self._graph.make("choose", [on_true, on_false], node.shape, node.dtype, [direction], node.value)
             kind = "maximum" if direction in ("GT", "GE") else "minimum"
             return self(node, _renamed(self._graph, node, kind, condition.operands))
-        # select(x != x, x, x * y) is x * y: this is how a raised inner loop keeps two factors apart.
-        is_nan = direction == "NE" and set(condition.operands) == {on_true}
-        return on_false if is_nan and on_false.kind == "multiply" and on_true in on_false.operands else node
+        # select(x != x, x + x, x) is x: this is how a raised inner loop keeps two factors apart.
+        is_nan = direction == "NE" and set(condition.operands) == {on_false}
+        return on_false if is_nan and on_true.kind == "add" and set(on_true.operands) == {on_false} else node
 
     def _clamped(self, starts: Sequence[Node], array: Node, window: Sequence[int]) -> list[Node]:
         """Starts as the ops clamp them, in one type."""

@@ -90,5 +90,8 @@ class LowerEmbeddingBackward(AtenPattern):
         table, kept = np.zeros((int(num_weights), grad.shape[-1]), grad.dtype), indices != padding_idx
         return references.write(table, (indices[kept],), grad[kept], call.dtype, "sum")
 
+    def rounds_freely(self, call: Call) -> bool:
+        return bool(call.arguments[4])
+
     def repair(self, call: Call, grad: Array, indices: Array, num_weights: Array | int, *_: object) -> None:
         references.into_range(indices, repair_row_count(num_weights))

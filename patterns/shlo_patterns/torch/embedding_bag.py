@@ -107,6 +107,10 @@ class LowerEmbeddingBag(AtenPattern):
         extras = zip((bags, sizes, max_indices), (declared.shape[0] for declared in call.results[1:]), strict=True)
         return [output, *(x if n in (len(x), DYNAMIC) else np.append(x, 0)[:n] for x, n in extras)]
 
+    def rounds_freely(self, call: Call) -> bool:
+        mode, per_sample_weights = call.arguments[3:5]
+        return mode == MEAN or per_sample_weights is not None
+
     def repair(self, call: Call, weight: Array, indices: Array, offsets: Array, *options: object) -> None:
         references.into_range(indices, len(weight))
         _repair_offsets(offsets, len(indices))
@@ -213,6 +217,10 @@ class LowerEmbeddingBagBackward(AtenPattern):
             scale = scale / np.maximum(bag_size[bags], 1).astype(grad.dtype)
         kept = indices != padding_idx
         return references.write(table, (indices[kept],), (grad[bags] * scale[:, None])[kept], call.dtype, "sum")
+
+    def rounds_freely(self, call: Call) -> bool:
+        scale_grad_by_freq, mode, per_sample_weights = call.arguments[6:9]
+        return mode != MAX and (scale_grad_by_freq or mode == MEAN or per_sample_weights is not None)
 
     def repair(
         self,

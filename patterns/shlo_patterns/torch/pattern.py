@@ -82,6 +82,10 @@ class AtenPattern(Pattern[Site]):
     def repair(self, *arguments: Any, **_: Any) -> None:
         """Changes the arrays in `(call, *arguments)`, in place, into some that PyTorch accepts."""
 
+    def rounds_freely(self, call: Call) -> bool:
+        """Whether floats may round otherwise than in the reference, as a quotient does on XLA."""
+        return "mean" in call.arguments
+
     def arguments(self, op: Operation) -> list[Any]:
         return [constant_of(operand) for operand in op.operands]
 
@@ -122,7 +126,8 @@ class AtenPattern(Pattern[Site]):
 
     def contract(self, site: Site) -> Contract:
         compute, make_valid = (functools.partial(method, site.call) for method in (self._compute, self._make_valid))
-        return Contract(reference=Reference(site.inputs, compute, make_valid))
+        reference = Reference(site.inputs, compute, make_valid)
+        return Contract(reorders_floats=self.rounds_freely(site.call) and site.call.dtype.is_float, reference=reference)
 
     def _compute(self, call: Call, *arrays: Array) -> list[Array]:
         with np.errstate(all="ignore"):

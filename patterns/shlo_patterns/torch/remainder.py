@@ -41,6 +41,14 @@ class LowerRemainder(LowerFmod):
         rest, rhs = super().compute(call, lhs, rhs), cast_array(rhs, call.dtype)
         return np.where((rest != 0) & ((rest < 0) != (rhs < 0)), rest + rhs, rest)
 
+    def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
+        repair_divisor(call, rhs)
+        if call.dtype.is_float and isinstance(rhs, np.ndarray) and rhs.dtype.kind not in "biu":
+            # XLA adds a subnormal remainder as zero, which shows beside a divisor that is just normal.
+            wide = np.finfo(np.float64 if call.dtype.bits == 64 else np.float32)
+            size = abs(rhs.astype(np.float64))
+            rhs[(wide.tiny <= size) & (size < 2 * wide.tiny / wide.eps)] = 1
+
 
 def promoted(b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> list[Tensor]:
     """The operands of a division in the result's type and shape."""

@@ -116,3 +116,13 @@ def test_a_masked_read_that_is_seen_keeps_its_dynamic_size():
     text = rewrite(exported(lambda x, mask: x[mask], *to_torch([X, MASK])), "torch-to-stablehlo")
     assert "stablehlo.real_dynamic_slice" in op_names(text)
     assert "-> tensor<?x3xf32>" in text.splitlines()[1]
+
+
+def test_a_complex_number_is_written():
+    def program(z, i):
+        z = z.clone()
+        z[i] = 1 + 2j
+        return z
+
+    z = np.zeros(3, np.complex64)
+    assert interpret(lowered(exported(program, *to_torch([z, INDEX]))), z, INDEX)[0].tolist() == [0, 1 + 2j, 1 + 2j]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from shlo_patterns.analysis.loops.buffers import MAX_OVERLAPS
 from shlo_patterns.analysis.loops.graph import Node, in_order
 from shlo_patterns.analysis.loops.reading import captures
 from shlo_patterns.analysis.loops.stores import Store
@@ -12,9 +13,6 @@ from shlo_patterns.core.types import I32, DType
 from shlo_patterns.scan.bands import Band, Start, gathered, scattered, window, with_window
 from shlo_patterns.scan.compact import MOVES, alike, expanded, moved, picked_operands, reshaped
 from shlo_patterns.scan.lifting import can_lift, lifted
-
-_MAX_BAND_COPIES = 32
-"""Windows that overlap more often than this are gathered."""
 
 
 def can_batch(node: Node) -> bool:
@@ -154,8 +152,8 @@ class Steps:
         if len(moving) != 1 or starts[axis := moving[0]].kind != "counter":
             return None
         stride = starts[axis].params[1]
-        if shape[axis] > _MAX_BAND_COPIES * abs(stride) and self.count > 1:
-            return None
+        if shape[axis] > MAX_OVERLAPS * abs(stride) and self.count > 1:
+            return None  # One gather is smaller than that many shifted copies.
         return Band(
             self.b, [*map(self.start, starts)], shape, axis, stride if self.count > 1 else shape[axis], self.count
         )

@@ -127,6 +127,10 @@ class _Derivation:
                 divisor = self._input(node.operands[1])
                 coefficient = first.coefficient and first.coefficient.times(self._factor(divisor).reciprocal())
                 return _Expression(coefficient, None if first.offset is None else first.offset / divisor)
+            case "fma":
+                state, other = self._state_first(node)
+                product = self._times(self.expression(state), self._input(other))
+                return self._plus(node, product, self.expression(node.operands[2]))
             case "not":
                 ones = self._b.full([1] * (1 + len(node.shape)), identity_of("and", numbers.dtype), numbers.dtype)
                 return self._plus(node, first, _Expression(None, ones))
@@ -135,7 +139,7 @@ class _Derivation:
         return self._plus(node, self._times(self.expression(state), ~self._input(other)), self.expression(other))
 
     def _state_first(self, node: Node) -> tuple[Node, Node]:
-        lhs, rhs = node.operands
+        lhs, rhs = node.operands[:2]
         return (lhs, rhs) if lhs.depends_on(self._variables) else (rhs, lhs)
 
     def _factor(self, x: Tensor) -> Coefficient:

@@ -109,9 +109,9 @@ def _batched_nodes(loop: Loop) -> list[Node]:
     solved = {state.after for component in loop.components if component.cycle for state in component.states}
     roots = [store.value for result in loop.results for store in result.stores if is_moving(store)]
     lasts = [x for result in loop.results for x in (result.node, *(store.value for store in result.stores))]
-    roots += [node for node in lasts if node not in solved and node.variables]
+    roots += [node for node in lasts if node not in solved and node.has_state]
     for component in loop.components:
         roots += _inputs(component)
         roots += [state.before for state in component.states if state.delay > 1]
         roots += [state.after for state in component.states if not component.cycle]
-    return in_order(roots) + [node for node in in_order(lasts) if not node.variables and not can_batch(node)]
+    return in_order(roots) + [node for node in in_order(lasts) if not node.has_state and not can_batch(node)]

@@ -98,7 +98,7 @@ def _unbounded(node: Node, ranges: dict[Node, _Range], steps: int) -> _Range:
         case "and" if max(a, c) >= 0:
             return 0, min(high for low, high in operands if low >= 0)
         case "reduce" if reduction_kind(node) in ("maximum", "minimum"):
-            return _hull(operands[:1] if operands[1][0] == operands[1][1] in node.dtype.limits else operands)
+            return _hull(operands)
         case kind if picked_operands(node) or (kind == "convert" and node.dtype.is_integer):
             return _hull(operands)
     return node.dtype.limits

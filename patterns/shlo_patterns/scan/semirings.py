@@ -45,6 +45,8 @@ class Semiring:
             return "dot"
         if kind not in self.derived or (kind == "divide" and node.dtype.is_integer):
             return None
+        if kind == "fma":
+            return None if all(depends[:2]) else "derived"
         linear = (kind == "subtract" and self.is_ring) or (once and (depends[0] or kind == "or"))
         return "derived" if linear else None
 
@@ -61,7 +63,7 @@ def identity_of(kind: str | None, dtype: DType) -> Scalar:
 HOLD = Semiring("hold", None)
 SUM = Semiring("sum", "add")
 PRODUCT = Semiring("product", "multiply")
-AFFINE = Semiring("affine", "add", "multiply", ("subtract", "negate", "divide", "shift_left"))
+AFFINE = Semiring("affine", "add", "multiply", ("subtract", "negate", "divide", "shift_left", "fma"))
 ORDERS = (
     Semiring("maximum", "maximum"),
     Semiring("minimum", "minimum"),

@@ -47,7 +47,7 @@ class _Solver:
         return array
 
     def _last(self, node: Node) -> Tensor:
-        if node in self._reduced or not (node.variables or node.kind == "variable"):
+        if node in self._reduced or not node.has_state:
             return self._last_step.single(node)
         return reshaped(self._b, self._steps.full(node)[-1:], node.shape)
 

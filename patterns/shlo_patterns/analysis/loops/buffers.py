@@ -128,8 +128,12 @@ class Buffer:
         ]
 
     def _state(self, index: int, lag: int) -> Node:
+        write = self._writes[index]
+        sizes = [size for size, stride in zip(write.shape, write.strides, strict=True) if stride]
+        if len(sizes) > 1 and max(sizes) > 1:
+            raise Decline(f"{write.access} moves a block diagonally, and a later step reads it")
         if (index, lag) not in self._delayed:
-            self._delayed[index, lag] = self._graph.variable(self._writes[index].access.operands[1])
+            self._delayed[index, lag] = self._graph.variable(write.access.operands[1])
         return self._delayed[index, lag]
 
     def _past(self, window: Window) -> Callable[[int], Node]:

@@ -14,7 +14,7 @@ from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
 from shlo_patterns.core.walking import ELEMENTWISE
 
-_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose"}
+_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose", "fma"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,6 +60,10 @@ class Node:
     @property
     def is_elementwise(self) -> bool:
         return self.kind in _ELEMENTWISE
+
+    @property
+    def has_state(self) -> bool:
+        return self.kind == "variable" or bool(self.variables)
 
     def depends_on(self, variables: frozenset[Node]) -> bool:
         return self in variables or not self.variables.isdisjoint(variables)

@@ -30,7 +30,8 @@ class Narrower:
         if node.kind == "add":
             for array, other in node.operands, node.operands[::-1]:
                 addends = _addends(other) if history(array)[0].kind == "variable" else None
-                if addends and any(start.kind != "number" for _, starts in addends for start in starts):
+                starts = [start for _, starts in addends or () for start in starts if start.kind != "number"]
+                if addends and starts and all(start.kind == "counter" or not start.varies for start in starts):
                     return self._added_windows(node, array, addends)
         return node
 

@@ -90,6 +90,9 @@ def measure(case: Case) -> tuple[list[object], list[object]]:
 
 
 if __name__ == "__main__":
+    # XLA runs a program without arithmetic on the calling thread and hands any other to a worker.
+    # That hand-over would be timed for every strategy, and not for a native gather.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     results = [measure(case) for case in cases(argument_parser(__doc__).parse_args().quick)]
     print(f"Each strategy's time over the native op's; {machine()}\n")
     print_table(["Case", "Native", "embedding or rows", "slices", "onehot", "loop"], (row for row, _ in results))

@@ -42,7 +42,7 @@ class Legalize(Pass):
             raise ValueError("name what the back end lacks, as in illegal=gather,scatter or gather=embedding")
         if self.unroll_limit < 0:
             raise ValueError("option unroll-limit must not be negative")
-        Budget(self.max_ops, self.max_scratch)
+        self.patterns()  # Checks the budgets.
 
     def patterns(self) -> Sequence[Pattern[Any]]:
         allowed = {"gather"} if self.gather != "any" else set()

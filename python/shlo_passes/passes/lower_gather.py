@@ -30,7 +30,7 @@ class LowerGather(Pass):
     max_scratch: int = max_scratch_option()
 
     def __post_init__(self) -> None:
-        self.patterns()
+        self.patterns()  # Checks the budgets.
 
     def patterns(self) -> Sequence[Pattern[Any]]:
         illegal = frozenset([] if self.strategy == "embedding" else ["gather"])

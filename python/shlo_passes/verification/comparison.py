@@ -21,6 +21,8 @@ from shlo_patterns.core.types import DYNAMIC, Array, Shape
 
 _SHAPES_TRIED = 3
 _SECONDS_TO_CONFIRM = 15.0
+_TRIALS_AFTER_XLA = 3
+_SECONDS_AFTER_XLA = 4.0
 _SECONDS_TO_SHRINK = 2.0
 _MOST_SHRINKS = 600
 
@@ -88,17 +90,31 @@ class _Comparison:
     def _at_shapes(self, shapes: tuple[Shape, ...], share: int) -> Finding:
         surveys = [self._worker.survey(program) for program in self._judge("interpreter").programs(shapes)]
         runs_once = self._inputs is not None or not any(parameter.type.size for parameter in surveys[0].parameters)
-        plans, failures = plans_for(surveys, self._settings, runs_once=runs_once), []
+        plans = plans_for(surveys, self._settings, runs_once=runs_once)
+        failures: list[CannotCheck] = []
         for plan in plans:
             if not self._settings.trials:
                 plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, USUAL_TRIALS)))
             try:
-                return self._follow(plan, surveys)
+                finding = self._follow(plan, surveys)
+                if finding.outcome == "agrees" and plan.engine == "XLA" and not failures:
+                    return self._with_subnormals(plans[-1], surveys) or finding
+                return finding
             except TimedOut:
                 raise
             except CannotCheck as reason:  # Each engine lacks some ops that the other has.
                 failures.append(reason)
         raise failures[0]
+
+    def _with_subnormals(self, plan: Plan, surveys: Sequence[Survey]) -> Finding | None:
+        """A difference in a few more trials on the interpreter, which draws what XLA would flush."""
+        seconds = plan.seconds_per_trial * _TRIALS_AFTER_XLA
+        is_cheap = plan.engine == "interpreter" and seconds < min(_SECONDS_AFTER_XLA, self._worker.seconds_left / 8)
+        if is_cheap and self._inputs is None and self._diet().has_extremes:
+            with contextlib.suppress(CannotCheck):
+                finding = self._follow(replace(plan, trials=_TRIALS_AFTER_XLA), surveys)
+                return finding if finding.outcome == "differs" else None
+        return None
 
     def _follow(self, plan: Plan, surveys: Sequence[Survey], *, limits_loops: bool = True) -> Finding:
         judge, done = self._judge(plan.engine, limits_loops=limits_loops), 0

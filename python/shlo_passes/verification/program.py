@@ -33,7 +33,7 @@ class TensorType:
         try:
             return cls(shape_of(value), element_type(value))
         except Decline as reason:
-            raise CannotCheck(str(reason)) from None
+            raise CannotCheck(f"{reason}, so the interpreter cannot run it") from None
 
     @classmethod
     def of_array(cls, array: Array) -> "TensorType":

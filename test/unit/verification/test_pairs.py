@@ -270,3 +270,12 @@ def test_a_counter_example_is_simplified(different):
     table, indices = different["negative_index"].finding.difference.inputs
     assert sorted(indices)[1:] == [0, 0]
     assert table[table != 0].tolist() == [1]
+
+
+def test_a_large_pair_that_differs_only_in_subnormals():
+    floats = "<50000xf32>"
+    flushed = f"""%a = stablehlo.abs %x : {floats} {constant("%least", "0x00800000", floats)}
+      %small = stablehlo.compare LT, %a, %least : ({floats}, {floats}) -> <50000xi1>
+      %z = stablehlo.multiply %x, %a : {floats}  %r = stablehlo.select %small, %z, %x : <50000xi1>, {floats}"""
+    [check] = checks_of({"flush": (f"(%x: {floats}) -> {floats}", same(floats), flushed)}).values()
+    assert (check.finding.outcome, check.finding.engine) == ("differs", "interpreter")

@@ -48,11 +48,12 @@ def measure(loop, by_hand, inputs, option_sets):
     texts["associative_scan"] = stablehlo_of(by_hand, *inputs)
     if len(inputs[0]) <= MAX_LOOP_STEPS:
         texts["loop"] = loop
-    programs = {name: Program(text, inputs) for name, text in texts.items()}
-    for options in option_sets:
+    programs = {name: Program(text, inputs) for name, text in texts.items() if name not in kept}
+    for options in set(option_sets) - kept:
         np.testing.assert_allclose(programs[options]()[0], programs["associative_scan"]()[0], rtol=1e-2)
     programs["copy"] = Program(stablehlo_of(jnp.negative, inputs[0]), inputs[:1])
-    return median_seconds(programs), kept
+    times = median_seconds(programs)
+    return times | dict.fromkeys(kept, times["loop"]), kept  # A kept loop is the same program.
 
 
 def measure_recurrence(name, shape, option_sets):

@@ -28,6 +28,7 @@ class Affine:
 
     def then(self, later: Affine) -> Affine:
         offset = later.offset if self.offset is None else later.apply(self.offset)
+        # All the steps of one scan have the same kind of coefficient.
         coefficient = later.coefficient.after(self.coefficient, self.order)  # type: ignore[arg-type]
         return Affine(self.numbers, self.order, coefficient, offset)
 

@@ -5,11 +5,13 @@ It treats NaN and the two zeros unlike `stablehlo.maximum`, so it is scanned as 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DType
@@ -77,6 +79,10 @@ def derive_choice(component: Component, steps: Steps, dtype: DType) -> Choice:
             step = Choice(b, direction, value, is_nan if state_is_first else None)
             choice = choice.then(step) if choice else step
         elif node.kind == "reshape" and choice:
-            choice = choice.map(lambda x, node=node: moved(b, node, [x]))  # type: ignore[misc]
+            choice = choice.map(functools.partial(_reshaped, b, node))
     assert choice is not None
     return choice
+
+
+def _reshaped(b: Builder, node: Node, x: Tensor) -> Tensor:
+    return moved(b, node, [x])

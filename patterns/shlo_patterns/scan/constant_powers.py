@@ -63,8 +63,8 @@ class ConstantPower:
         exponent = np.clip(self.exponent, -3 * most, 3 * most) if self.numbers.guarded else self.exponent
         powers = []
         while self.numbers.guarded and abs(exponent).max() > most:
-            powers.append(exponent - np.clip(exponent, -most, most))
-            powers[-1] = np.clip(powers[-1], -most, most)
+            excess = exponent - np.clip(exponent, -most, most)
+            powers.append(np.clip(excess, -most, most))
             exponent = exponent - powers[-1]
         factors = [*(np.ldexp(1.0, power) for power in powers), _ldexp(self.significand, exponent)]
         with np.errstate(over="ignore"):

@@ -73,8 +73,8 @@ def plan_for(loop: Loop, options: ScanOptions) -> Plan:
             raise Decline(f"{node} cannot be done for all steps at once")
         if node.varies and node.size * loop.steps > MAX_ELEMENTS:
             raise Decline(f"{node} would take {node.size * loop.steps} elements for all steps at once")
-    for recurrence in recurrences.values():
-        layout, inputs = recurrence.layout, _inputs(recurrence.component)
+    for component, found in recurrences.items():
+        layout, inputs = found.layout, _inputs(component)
         size = layout.lane_count * layout.order**2 * loop.steps
         if layout.order > 1 and size > MAX_ELEMENTS and any(node.varies for node in inputs):
             raise Decline(f"the matrices of a state of order {layout.order} would take {size} elements")

@@ -199,6 +199,12 @@ RAISED = {
     "wraps at first": (fori(0, 19, lambda i, x: x.at[i].add(jnp.where(i > 0, x[i - 1], 0))), "i32:19"),
     "stride 3": (counted(4, lambda i: i <= 19, 3, lambda i, x: x.at[i].add(x[i - 3] + x[i - 1])), "i32:20x2"),
     "until equal": (counted(18, lambda i: i != 2, -2, lambda i, x: x.at[i - 2].max(x[i])), "f32:19"),
+    "count by division": (
+        counted(
+            0, lambda i: i < lax.div(jnp.int32(-35), jnp.int32(-2)), 1, lambda i, x: x.at[abs(i - 17)].add(x[18 - i])
+        ),
+        "i32:19",
+    ),
     "two tests": (counted(1, lambda i: (i < 30) & (2 * i < 25), 1, lambda i, x: x.at[i].mul(x[i - 1])), "i32:19"),
     "narrow counter": (counted(jnp.int8(-99), lambda i: i < 99, 1, lambda i, x: 3 * x + i), "i32:2"),
     "chunks": (fori(1, 6, lambda i, x: put(x, window(x, 3 * i, 3) + window(x, 3 * i - 3, 3), 3 * i)), "i32:19"),

@@ -17,7 +17,7 @@ class Component:
     states: Sequence[State]
     variables: frozenset[Node]
     cycle: Sequence[Node]
-    """The nodes on the way from the states to their next values, in order. None for a mere delay."""
+    """The nodes on the way from the states to their next values, in order. Empty for a mere delay."""
 
     @property
     def delay(self) -> int:

@@ -14,7 +14,13 @@ from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
 from shlo_patterns.core.walking import ELEMENTWISE
 
-_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose", "fma"}
+_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {
+    "chlo",
+    "choose",
+    "exp2",
+    "fma",
+    "log2",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

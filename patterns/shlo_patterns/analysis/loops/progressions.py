@@ -156,8 +156,11 @@ class Progressions:
                 return y * x.start if y.stride else x * y.start
             case "shift_left" if not y.stride and 0 <= y.start < node.dtype.bits:
                 return x * (1 << y.start)
-            case "divide" | "remainder" if not y.stride and y.start > 0 and x.bounds(self._steps)[0] >= 0:
-                return self._divided(x, y.start)[kind == "remainder"]
+            case "abs":
+                return x * self._sign(x)
+            case "divide" | "remainder" if y.start and not y.stride:
+                quotient, remainder = self._divided(x * self._sign(x), abs(y.start))
+                return (quotient * self._sign(y) if kind == "divide" else remainder) * self._sign(x)
             case "and" | "or" | "xor" if not (x.stride or y.stride):
                 return Progression(getattr(int, f"__{kind}__")(x.start, y.start))
             case "sign":
@@ -171,6 +174,10 @@ class Progressions:
             case "clamp":
                 return self._ordered(self._ordered(x, operands[1])[1], y)[0]
         raise _Unknown
+
+    def _sign(self, x: Progression) -> int:
+        """1 or -1, whichever makes every value of `x` at least zero."""
+        return 1 if self._ordered(x, Progression(0))[1] == x else -1
 
     def _ordered(self, x: Progression, y: Progression) -> tuple[Progression, Progression]:
         low, high = (x - y).bounds(self._steps)

@@ -2,6 +2,7 @@
 
 import warnings
 
+import jax
 import numpy as np
 import torch
 from harness import Program, argument_parser, machine, median_seconds, print_table
@@ -35,6 +36,7 @@ def measure(name, model, *inputs):
 def main():
     size = 8 if argument_parser(__doc__).parse_args().quick else 512
     warnings.simplefilter("ignore", FutureWarning)
+    jax.config.update("jax_enable_x64", True)
     torch.manual_seed(0)
     cache, positions, entries = torch.randn(2, 8, 2 * size, 64), torch.arange(size), torch.randn(2, 8, size, 64)
     table, rows, values = torch.randn(8 * size, 256), torch.randint(8 * size, (4 * size,)), torch.randn(4 * size, 256)

@@ -15,7 +15,7 @@ from shlo_patterns.core.types import I64
 from shlo_patterns.core.walking import producer
 from shlo_patterns.torch.dialect import constant_of, is_torch_tensor, is_value, torch_name
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
+_ARITHMETIC = {
     "aten.add.int": operator.add,
     "aten.sub.int": operator.sub,
     "aten.mul.int": operator.mul,
@@ -63,7 +63,7 @@ def detached(argument: Any, inputs: dict[Value, int]) -> Any:
     if is_torch_tensor(argument):
         return Formula(operator.itemgetter(inputs.setdefault(argument, len(inputs))))
     operands = [detached(constant_of(operand), inputs) for operand in argument.owner.operands]
-    function = _ARITHMETIC.get(torch_name(argument.owner), _size)
+    function: Callable[..., Any] = _ARITHMETIC.get(torch_name(argument.owner), _size)
     return Formula(lambda tensors: function(*bound(operands, tensors)))
 
 

@@ -69,31 +69,32 @@ class Subscript:
         if not self.masks:
             return subscripted(b, self.x, indices)
         [given] = common_sizes(b, [[1], *(index.sizes()[-1:] for index in indices.values())])
+        length = self._padded_length(b, given, length)
+        broadcasts = len(self.masks) > 1 or given != 1
+        for start, mask in self.masks.items():
+            positions = _true_positions(b, flatten(mask), length)
+            if broadcasts:  # A mask with one true element repeats it.
+                slots = b.iota([length], 0, I32)
+                [used] = common_sizes(b, [[given], [self.count(b)]])
+                repeats = b.equal(_count(b, mask), 1) & (slots < used)
+                positions = b.select(repeats, b.reduce(positions, "minimum", I32.limits[1], [0]), positions)
+            indices |= dict(enumerate(_unravel(b, positions, mask.sizes()), start))
+        return subscripted(b, self.x, indices)
+
+    def _padded_length(self, b: Builder, *lengths: Size) -> Size:
+        """What the lengths broadcast to; if that is 1, and so tells nothing, the most that a mask can select."""
         capacities = [product(mask.sizes()) for mask in self.masks.values()]
         if DYNAMIC in shape_from(capacities):
             capacity: Size = functools.reduce(b.maximum, [size_as(b, size) for size in capacities])
         else:
             capacity = max(shape_from(capacities))
-        if given != 1 and isinstance(given, int):
-            length = given
-        elif length == 1 or isinstance(length, Tensor) or isinstance(given, Tensor):
-            # A dynamic size may be 1 and broadcast, so only at run time is it known which size counts.
-            [known] = common_sizes(b, [[length], [given]])
-            length = b.select(b.equal(known, 1), capacity, known) if isinstance(known, Tensor) else known
-            length = capacity if length == 1 else length
-        broadcasts = len(self.masks) > 1 or given != 1
-        for start, mask in self.masks.items():
-            positions = _true_positions(b, flatten(mask), length)
-            if broadcasts:
-                slots = b.iota([length], 0, I32)
-                [used] = common_sizes(b, [[given], [self.count(b)]])
-                repeats = b.equal(_count(b, mask), 1) & (slots < used)
-                positions = b.select(repeats, b.reduce(positions, "minimum", I32.limits[1], [0]), positions)
-            indices |= dict(enumerate(unravel(b, positions, mask.sizes()), start))
-        return subscripted(b, self.x, indices)
+        [known] = common_sizes(b, [[length] for length in lengths])
+        if isinstance(known, Tensor):
+            return b.select(b.equal(known, 1), capacity, known)
+        return capacity if known == 1 else known
 
 
-def unravel(b: Builder, positions: Tensor, sizes: Sequence[Size]) -> list[Tensor]:
+def _unravel(b: Builder, positions: Tensor, sizes: Sequence[Size]) -> list[Tensor]:
     """The coordinates of row-major positions. Past the end, the first coordinate is out of range."""
     inner: list[Tensor] = []
     for size in reversed(sizes[1:]):

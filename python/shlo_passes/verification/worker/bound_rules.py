@@ -98,6 +98,9 @@ class Rules:
             return self._select(terms[0], self.lift(terms[1]), self.lift(terms[2]))
         if name in ("dot_general", "convolution") and all(element_type(x).real.is_float for x in op.operands):
             return self._contract(op, *map(self.lift, terms))
+        if name == "fma":
+            (x, y, z), dtype = map(self.lift, terms), element_type(op.result)
+            return self._sum(x.value * y.value + z.value, self._product(x.value * y.value, x, y, dtype), z, dtype)
         if op.name not in ELEMENTWISE:
             return None
         if not element_type(op.operands[0]).real.is_float:
@@ -122,12 +125,9 @@ class Rules:
             return self._perturbed(op, name, value, xs, terms)
         eps = float_format(dtype).eps
         if name in ("add", "subtract", "complex"):
-            y = xs[1]
-            size = x.size + (y.size if name == "add" else abs(y.size))
-            rounding = b.maximum(x.rounding, y.rounding) + b.minimum(b.minimum(x.rounding, y.rounding), eps)
-            return Bounded(value, self._below_overflow(size, dtype), rounding)
+            return self._sum(value, x, xs[1] if name == "add" else xs[1]._replace(size=abs(xs[1].size)), dtype)
         if name == "multiply":
-            return Bounded(value, self._in_range(x.size * xs[1].size, dtype), x.rounding + xs[1].rounding)
+            return self._product(value, x, xs[1], dtype)
         if name == "divide" and not isinstance(terms[1], Bounded):
             return Bounded(value, self._in_range(x.size / xs[1].size, dtype), x.rounding + xs[1].rounding)
         if name in ("negate", "abs", "real", "imag"):
@@ -136,6 +136,14 @@ class Rules:
             size = b.select(b.equal(x.size, 0), x.size, self._in_range(x.size, dtype))
             return Bounded(value, size, x.rounding + eps if dtype != element_type(op.operands[0]) else x.rounding)
         return self._perturbed(op, name, value, xs, terms)
+
+    def _sum(self, value: Tensor, x: Bounded, y: Bounded, dtype: DType) -> Bounded:
+        b, eps = self._b, float_format(dtype).eps
+        rounding = b.maximum(x.rounding, y.rounding) + b.minimum(b.minimum(x.rounding, y.rounding), eps)
+        return Bounded(value, self._below_overflow(x.size + y.size, dtype), rounding)
+
+    def _product(self, value: Tensor, x: Bounded, y: Bounded, dtype: DType) -> Bounded:
+        return Bounded(value, self._in_range(x.size * y.size, dtype), x.rounding + y.rounding)
 
     def _extreme(self, name: str, x: Bounded, y: Bounded) -> Bounded:
         b, sizes = self._b, [x.size, y.size]

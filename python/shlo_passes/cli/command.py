@@ -10,7 +10,7 @@ from shlo_passes.cli.verifying import verifier_for
 from shlo_passes.passes.parsing import Step
 from shlo_passes.pipeline import Pipeline
 from shlo_passes.toolchain.files import write_atomically
-from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.reading import entry_function, read_module
 from shlo_passes.toolchain.source import SPLIT_MARKER, Source, read_source
 from shlo_passes.toolchain.writing import TEXT_FORMATS, Output
 from shlo_patterns.core.errors import InputError, PassError, UsageError
@@ -80,6 +80,8 @@ class _Command:
         arguments = self._arguments
         with self._debugger.timed("Parser"):
             module = read_module(source, allow_unregistered=arguments.allow_unregistered_dialect)
+        if arguments.entry is not None:
+            entry_function(module, arguments.entry)  # A wrong name is a mistake even where no step needs it.
         judge = self._verifier.watch(module, pipeline) if self._verifier else None
         try:
             module = pipeline.run(module)

@@ -38,6 +38,7 @@ def test_spellings_of_one_command(arguments):
         (["--decompose-fmod=mode=fats"], "did you mean 'fast'"),
         (["--emit=bytcode"], "did you mean 'bytecode'"),
         (["--decompose-fmod", "mode=fast"], "expected one input"),
+        (["--entry=mian"], "did you mean 'main'"),
         (["--remarks=1"], "--remarks"),
         (["-o"], "-o needs a value"),
         (["--target-version=1.8.0"], "goes with --emit=portable"),
@@ -105,13 +106,11 @@ def test_a_closed_pipe():
 def test_ctrl_c(tmp_path):
     (output := tmp_path / "out.mlir").write_text("old")
     os.mkfifo(fifo := tmp_path / "in.mlir")
-    command = [sys.executable, "-m", "shlo_passes", fifo, "-o", output]
-
-    def handle_ctrl_c():  # A shell ignores it in its background jobs, and Python inherits that.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
+    # A shell ignores Ctrl-C in its background jobs, and Python would inherit that.
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import shlo_passes.__main__"
+    command = [sys.executable, "-c", program, fifo, "-o", output]
     # Opening the pipe returns once the tool is reading it.
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=handle_ctrl_c) as run, fifo.open("w"):
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run, fifo.open("w"):
         run.send_signal(signal.SIGINT)
         assert (run.communicate()[1], run.returncode) == ("shlo-passes: interrupted\n", 130)
     assert output.read_text() == "old"

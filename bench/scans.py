@@ -68,7 +68,7 @@ def milliseconds(times, *names):
 
 def in_place_rows(length):
     for name, by_hand in IN_PLACE.items():
-        loop = (EXAMPLES / f"{name}.mlir").read_text().replace("tf.aliasing_output", "unused.aliasing_output")
+        loop = (EXAMPLES / f"{name}.mlir").read_text()
         loop = loop.replace("<128x", f"<{length}x").replace("dense<126>", f"dense<{length - 2}>")
         times, _ = measure(loop, by_hand, sequences(1, [length]), [""])
         ratio = times[""] / times["associative_scan"]

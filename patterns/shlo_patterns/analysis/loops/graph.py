@@ -14,13 +14,7 @@ from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
 from shlo_patterns.core.walking import ELEMENTWISE
 
-_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {
-    "chlo",
-    "choose",
-    "exp2",
-    "fma",
-    "log2",
-}
+_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

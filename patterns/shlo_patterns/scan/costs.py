@@ -14,12 +14,16 @@ from shlo_patterns.core.walking import producer
 from shlo_patterns.scan.forms import Form
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.recurrences import CLAMPED, Recurrence
+from shlo_patterns.scan.semirings import AFFINE, ORDERS
 
-_LOOP_STEP, _FAST_LOOP_STEP = 4.5, 1.3
+_LOOP_STEP, _FAST_LOOP_STEP = 4.5, 1.6
 _LOOP_ROUND_TRIP = 5.0
 """What a step takes longer when it reads back what it wrote to an array."""
 _LOOP_ELEMENT = 0.4
-_REDUCED_ELEMENT, _MONOID_ELEMENT, _CONSTANT_ELEMENT, _GENERAL_ELEMENT = 0.5, 1.9, 2.5, 6.5
+_LOOP_CLAMP = 2.0
+"""What a step takes longer when it waits for a sum and then for a minimum or maximum."""
+_REDUCED_ELEMENT, _MASKED_SUM_ELEMENT, _MONOID_ELEMENT = 0.5, 1.0, 1.8
+_PLAIN_ELEMENT, _GUARDED_ELEMENT = 2.1, 4.0
 _MATRIX_ELEMENT = 15.0
 _MIN_MASKED_STEPS = 1024
 _WARP = 32
@@ -40,12 +44,13 @@ def choose_form(recurrence: Recurrence, loop: Loop, options: ScanOptions) -> For
     return Form("blocked", 8, masked=narrow and loop.steps >= _MIN_MASKED_STEPS and _reads_arguments(recurrence, loop))
 
 
-def require_gain_on_cpu(scans: Sequence[tuple[Recurrence, bool]], loop: Loop, options: ScanOptions) -> None:
-    """Declines a loop that beats its scans. Each comes with whether it gives every state."""
-    in_place = any(state.past(1).kind == "read" for scan, _ in scans for state in scan.component.states)
+def require_gain_on_cpu(scans: Sequence[tuple[Recurrence, Form, bool]], loop: Loop, options: ScanOptions) -> None:
+    """Declines a loop that beats its scans. Each comes with its form, and whether it gives every state."""
+    in_place = any(state.past(1).kind == "read" for scan, *_ in scans for state in scan.component.states)
     step = (_FAST_LOOP_STEP if options.fast_cpu_loops else _LOOP_STEP) + _LOOP_ROUND_TRIP * in_place
-    as_loop = max(step, sum(_LOOP_ELEMENT * _elements(scan) for scan, _ in scans))
-    raised = sum(_element_cost(scan, every_step) * _elements(scan) for scan, every_step in scans)
+    step += _LOOP_CLAMP * any(scan.semiring in (CLAMPED, *ORDERS) and not scan.is_monoid for scan, *_ in scans)
+    as_loop = max(step, sum(_LOOP_ELEMENT * _elements(scan) for scan, *_ in scans))
+    raised = sum(_element_cost(scan, form, every_step, options) * _elements(scan) for scan, form, every_step in scans)
     if raised > as_loop:
         raise Decline(f"on a CPU its {loop.steps} steps run about {raised / as_loop:.1f} times faster as a loop")
 
@@ -54,12 +59,14 @@ def _elements(recurrence: Recurrence) -> int:
     return recurrence.layout.lane_count * recurrence.layout.order**2
 
 
-def _element_cost(recurrence: Recurrence, every_step: bool) -> float:
+def _element_cost(recurrence: Recurrence, form: Form, every_step: bool, options: ScanOptions) -> float:
     if recurrence.is_monoid:
-        return _MONOID_ELEMENT if every_step else _REDUCED_ELEMENT
+        is_masked_sum = form.masked and recurrence.semiring.plus == "add"
+        return (_MASKED_SUM_ELEMENT if is_masked_sum else _MONOID_ELEMENT) if every_step else _REDUCED_ELEMENT
     if recurrence.layout.order > 1:
         return _MATRIX_ELEMENT
-    return _GENERAL_ELEMENT if recurrence.constant is None else _CONSTANT_ELEMENT
+    carries_exponents = recurrence.semiring is AFFINE and recurrence.constant is None and not options.assume_finite
+    return _GUARDED_ELEMENT if carries_exponents else _PLAIN_ELEMENT
 
 
 def _reads_arguments(recurrence: Recurrence, loop: Loop) -> bool:

@@ -84,7 +84,7 @@ def plan_for(loop: Loop, options: ScanOptions) -> Plan:
         form = choose_form(recurrence, loop, options) if recurrence else Form("tree")
         stages.append(Stage(component, recurrence, form, not needed.isdisjoint(component.variables)))
     if options.target == "cpu" and options.form == "auto":
-        require_gain_on_cpu([(s.recurrence, s.every_step) for s in stages if s.recurrence], loop, options)
+        require_gain_on_cpu([(s.recurrence, s.form, s.every_step) for s in stages if s.recurrence], loop, options)
     return Plan(loop, stages, guarded=not options.assume_finite)
 
 

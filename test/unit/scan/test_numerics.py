@@ -111,7 +111,9 @@ def test_size_of_the_output_is_logarithmic():
     assert int(*interpret(ops(10**12), np.int64(1))) % 2**64 == (power + (power - 1) // 2) % 2**64
 
 
-@pytest.mark.parametrize(("shape", "target", "kept"), [((64, 64), "cpu", True), ((64, 64), "gpu", False)])
+@pytest.mark.parametrize(
+    ("shape", "target", "kept"), [((64, 64), "cpu", True), ((64, 64), "gpu", False), ((4096,), "cpu", False)]
+)
 def test_a_wide_state_stays_a_loop_on_cpu(shape, target, kept):
     text = module_of(states(jnp.add), np.zeros(shape[1:], "f4"), np.zeros(shape, "f4"))
     [remark] = rewritten(text, f"raise-scan{{target={target}}}")[1]

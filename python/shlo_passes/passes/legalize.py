@@ -14,6 +14,7 @@ from shlo_patterns.core.errors import PassError
 from shlo_patterns.core.host import Host, Operation
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.remarks import Remark
+from shlo_patterns.core.walking import walk
 from shlo_patterns.fmod.patterns import remainder_patterns
 from shlo_patterns.gather.patterns import LowerDynamicSlice, LowerGather
 from shlo_patterns.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
@@ -62,7 +63,8 @@ class Legalize(Pass):
 
     def _legalize(self, module: Operation, driver: Driver) -> None:
         left: list[Remark] = []
-        if "while" in self.illegal:
+        # The loop patterns are slow to import, and most modules have no loop.
+        if "while" in self.illegal and any(op.name in ("stablehlo.while", "chlo.scan") for op in walk(module)):
             from shlo_patterns.scan.patterns import loop_removal_patterns
 
             # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.

@@ -63,4 +63,9 @@ class Remark:
         return f"{self.pass_name} {'rewrote' if self.rewritten else 'declined'} {self.op}: {self.message}"
 
     def __str__(self) -> str:
-        return f"{self.position}: remark: {self.text}"
+        return printable(f"{self.position}: remark: {self.text}")
+
+
+def printable(line: str) -> str:
+    """A location is the input's own text, and must not steer a terminal or pass for a line of ours."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)

@@ -8,7 +8,7 @@ import numpy as np
 
 from shlo_passes.verification.pair import Pair
 from shlo_passes.verification.program import Engine, TensorType
-from shlo_patterns.core.remarks import Remark
+from shlo_patterns.core.remarks import Remark, printable
 from shlo_patterns.core.types import Array
 
 Outcome: TypeAlias = Literal["agrees", "differs", "unchecked"]
@@ -111,7 +111,7 @@ class Verdict:
             lines += [line for check in failures[:_FAILURES_SHOWN] for line in check.lines()]
         if self.native_work:
             lines.append(f"verify: unchecked work of native passes: {', '.join(dict.fromkeys(self.native_work))}")
-        return "\n".join(map(_printable, [*lines, f"verify: {self._summary()}"]))
+        return "\n".join(map(printable, [*lines, f"verify: {self._summary()}"]))
 
     def _summary(self) -> str:
         if not self.checks:
@@ -180,11 +180,6 @@ def _check_as_json(check: Check) -> dict[str, Any]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _printable(line: str) -> str:
-    """A location is the input's own text, and must not steer a terminal or pass for a line of ours."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
 
 
 def number_text(number: Any) -> str:

@@ -110,7 +110,13 @@ def test_binary_input(data):
 
 
 @pytest.mark.parametrize(
-    ("spelled", "name"), [(r"caf\E9.py", r"caf\xe9.py"), ("café.py", "café.py"), (r"a\22\\41.py", r'a"\41.py')]
+    ("spelled", "name"),
+    [
+        (r"caf\E9.py", r"caf\xe9.py"),
+        ("café.py", "café.py"),
+        (r"a\0A\1B.py", r"a\n\x1b.py"),
+        (r"a\22\\41.py", r'a"\41.py'),
+    ],
 )
 def test_any_file_name_in_a_location(spelled, name):
     text = f"""func.func @main(%x: tensor<i8>) -> tensor<i8> {{

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, TypeVar
 from shlo_patterns.core.errors import Error
 from shlo_patterns.core.host import Attribute, Context, Operation, host_of
 from shlo_patterns.core.spelling import nearest
-from shlo_patterns.core.types import DYNAMIC
 
 Item = TypeVar("Item")
 _FIELD = re.compile(r"\s*(\w+)\s*=\s*(?:\{\s*((?:-?\d{1,18}\s*,\s*)*-?\d{1,18})?\s*\}|(-?\d{1,18}))\s*(?:,|$)")
@@ -116,8 +115,3 @@ def interleave(items: Iterable[Item], others: Sequence[Item], positions: Sequenc
     for position, other in zip(positions, others, strict=True):
         merged.insert(position, other)
     return merged
-
-
-def compatible(lhs: Sequence[int], rhs: Sequence[int]) -> bool:
-    """Whether two shapes can be equal at run time."""
-    return len(lhs) == len(rhs) and all(x == y or DYNAMIC in (x, y) for x, y in zip(lhs, rhs, strict=True))

@@ -7,12 +7,12 @@ is checked on construction, and what depends on shapes when an op is built.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shlo_patterns.analysis.dimension_numbers import DimensionNumbers, DimsError, compatible, interleave, without
+from shlo_patterns.analysis.dimension_numbers import DimensionNumbers, DimsError, interleave, without
 from shlo_patterns.core.builder import Builder, TensorFunction
 from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.tensor import Size, Tensor, shape_from
-from shlo_patterns.core.types import DYNAMIC, Shape, element_type
+from shlo_patterns.core.types import DYNAMIC, Shape, compatible, element_type
 
 
 @dataclass(frozen=True, kw_only=True)

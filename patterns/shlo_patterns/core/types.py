@@ -3,6 +3,7 @@
 import functools
 import importlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -119,6 +120,11 @@ def static_shape(value: Value, role: str = "operand") -> Shape:
     if DYNAMIC in shape:
         raise Decline(f"{role} dimension {shape.index(DYNAMIC)} is dynamic")
     return shape
+
+
+def compatible(lhs: Sequence[int], rhs: Sequence[int]) -> bool:
+    """Whether two shapes can be equal at run time."""
+    return len(lhs) == len(rhs) and all(x == y or DYNAMIC in (x, y) for x, y in zip(lhs, rhs, strict=True))
 
 
 def _tensor_type(value: Value) -> Any:

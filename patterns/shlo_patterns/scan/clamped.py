@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Tensor
 from shlo_patterns.core.types import BOOL, DType
 from shlo_patterns.scan.batching import Steps
 from shlo_patterns.scan.compact import picked_operands
 from shlo_patterns.scan.forms import folded
-from shlo_patterns.scan.semirings import HOLD, identity_of
+from shlo_patterns.scan.semirings import HOLD
 
 
 def is_clamping(node: Node, variables: frozenset[Node]) -> bool:

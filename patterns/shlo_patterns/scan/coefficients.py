@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Tensor
 from shlo_patterns.core.types import BOOL, DType, integer_type
 from shlo_patterns.scan import wide_floats
 from shlo_patterns.scan.compact import alike, reshaped
-from shlo_patterns.scan.semirings import Semiring, identity_of
+from shlo_patterns.scan.semirings import Semiring
 
 
 @dataclass(frozen=True)

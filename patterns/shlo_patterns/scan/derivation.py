@@ -8,6 +8,7 @@ import numpy as np
 
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, Array
 from shlo_patterns.scan.affine import Affine
@@ -17,7 +18,6 @@ from shlo_patterns.scan.compact import picked_operands, reshaped
 from shlo_patterns.scan.constant_powers import ConstantPower
 from shlo_patterns.scan.lanes import Layout
 from shlo_patterns.scan.packing import pack
-from shlo_patterns.scan.semirings import identity_of
 
 _Move = Callable[[list[Tensor]], Tensor]
 

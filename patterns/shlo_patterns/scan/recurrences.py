@@ -9,6 +9,7 @@ from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.types import F32, I32, Array, DType, integer_type
 from shlo_patterns.scan.batching import Steps
 from shlo_patterns.scan.choices import derive_choice, is_choosing
@@ -19,7 +20,7 @@ from shlo_patterns.scan.derivation import derive
 from shlo_patterns.scan.forms import Maps
 from shlo_patterns.scan.lanes import Layout, layout_of
 from shlo_patterns.scan.ranges import largest_magnitude
-from shlo_patterns.scan.semirings import HOLD, ORDERS, Semiring, identity_of, semirings_for
+from shlo_patterns.scan.semirings import HOLD, ORDERS, Semiring, semirings_for
 
 MAX_ORDER = 128
 """How many elements of a state may mix. A step of the scan costs the cube of that."""

@@ -1,12 +1,10 @@
 """The semirings over which a step may be affine, and the part that each op plays in one."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
 from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.analysis.loops.progressions import reduction_kind
-from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import DType
 from shlo_patterns.scan.compact import picked_operands
 
@@ -49,15 +47,6 @@ class Semiring:
             return None if all(depends[:2]) else "derived"
         linear = (kind == "subtract" and self.is_ring) or (once and (depends[0] or kind == "or"))
         return "derived" if linear else None
-
-
-def identity_of(kind: str | None, dtype: DType) -> Scalar:
-    """The number that an elementwise op leaves its other operand alone for. That of `add` is -0."""
-    inexact = dtype.real.is_float
-    low, high = (-math.inf, math.inf) if inexact else dtype.limits
-    zero = complex(-0.0, -0.0) if dtype.is_complex else -0.0 if inexact else 0
-    identities = {"multiply": 1, "maximum": low, "minimum": high, "and": -1 if low < 0 else high}
-    return identities.get(kind or "", zero)
 
 
 HOLD = Semiring("hold", None)

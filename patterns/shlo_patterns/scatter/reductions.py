@@ -3,6 +3,7 @@
 from shlo_patterns.analysis.indexing.cost import Cost
 from shlo_patterns.analysis.indexing.onehot import Extents, where_hit
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, DType, integer_type
 
@@ -19,7 +20,7 @@ def reduce_rows(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: str) 
         return _reduce_flagged(b, table, hits, rows, op)
     if table.dtype.is_float:
         return _multiply_floats(b, table, hits, rows) if op == "multiply" else _extreme_floats(b, table, hits, rows, op)
-    identity = _identity(op, table.dtype)
+    identity = identity_of(op, table.dtype)
     return b.elementwise(op, table, b.reduce(where_hit(b, hits, rows, [0, 1, 3], identity), op, identity, [1]))
 
 
@@ -65,9 +66,3 @@ def _reduce_flagged(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: s
 def _as_first(table: Tensor) -> Tensor:
     batches, height, width = table.sizes()
     return table.reshape([batches, 1, height, width])
-
-
-def _identity(op: str, dtype: DType) -> int:
-    least, greatest = dtype.limits
-    all_ones = -1 if dtype.kind == "signed" else greatest
-    return {"multiply": 1, "minimum": greatest, "maximum": least, "and": all_ones}.get(op, 0)

@@ -16,7 +16,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern, Reference
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape
+from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, compatible
 from shlo_patterns.torch.arguments import bound, detached, follows_from_tensors
 from shlo_patterns.torch.dialect import (
     OPERATOR,
@@ -144,16 +144,9 @@ class AtenPattern(Pattern[Site]):
                 results = self._compute(call, *trial)
             except (ValueError, IndexError):
                 continue
-            if all(fits(x.shape, type_.shape) for x, type_ in zip(results, call.results, strict=True)):
+            if all(compatible(x.shape, type_.shape) for x, type_ in zip(results, call.results, strict=True)):
                 return trial
         raise ValueError(f"found no input on which aten.{call.name} is defined")
-
-
-def fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
-    """Whether two shapes can be the same at run time."""
-    return len(shape) == len(declared) and all(
-        x == y or DYNAMIC in (x, y) for x, y in zip(shape, declared, strict=True)
-    )
 
 
 @functools.cache
@@ -171,7 +164,7 @@ def _values_in(arguments: Sequence[Any]) -> Iterator[Value]:
 
 
 def _typed_as(b: Builder, tensor: Tensor, type_: TensorType) -> Tensor:
-    if not fits(tensor.shape, type_.shape):
+    if not compatible(tensor.shape, type_.shape):
         raise Decline(f"its arguments give a result of shape {list(tensor.shape)}, not {list(type_.shape)}")
     same = (tensor.shape, tensor.dtype) == (type_.shape, type_.dtype)
     return tensor if same else b.op("convert", [tensor], type_.shape, type_.dtype)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.types import DYNAMIC
+from shlo_patterns.core.types import DYNAMIC, compatible
 from shlo_patterns.torch.dialect import (
     LIST,
     constant_of,
@@ -19,7 +19,6 @@ from shlo_patterns.torch.dialect import (
     replace,
     tensor_type,
 )
-from shlo_patterns.torch.pattern import fits
 from shlo_patterns.torch.places import windows_before
 from shlo_patterns.torch.subscripts import is_mask
 
@@ -106,7 +105,7 @@ def _with_masks(x: Value, indices: Entries) -> Entries:
             mask, shape = column[0], tensor_type(column[0]).shape
             run = slice(dim, dim + len(shape))
             in_order = columns[run] == [(mask, place) for place in range(len(shape))]
-            if in_order and is_mask(tensor_type(mask).dtype) and fits(shape, tensor_type(x).shape[run]):
+            if in_order and is_mask(tensor_type(mask).dtype) and compatible(shape, tensor_type(x).shape[run]):
                 entry, span = mask, len(shape)
         entries.append(entry)
         dim += span

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Size, Tensor, product, shape_from
-from shlo_patterns.core.types import BOOL, DYNAMIC, I32, DType
+from shlo_patterns.core.types import BOOL, DYNAMIC, I32, DType, compatible
 from shlo_patterns.torch.arrays import common_sizes, flatten, size_as
 from shlo_patterns.torch.cumulative import running
-from shlo_patterns.torch.pattern import fits
 from shlo_patterns.torch.places import Places, as_index, subscripted, windows_before
 
 
@@ -38,7 +37,7 @@ class Subscript:
             if dim + span > x.rank:
                 raise Decline(f"there are too many indices for a tensor of rank {x.rank}")
             if entry is not None and is_mask(entry.dtype):
-                if not entry.rank or not fits(entry.shape, x.shape[dim : dim + span]):
+                if not entry.rank or not compatible(entry.shape, x.shape[dim : dim + span]):
                     raise Decline(f"a mask of shape {list(entry.shape)} does not match dimension {dim} on")
                 masks[dim] = entry.astype(BOOL)
             elif entry is not None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.toolchain.diagnostics import captured_errors
 from shlo_passes.toolchain.reading import entry_function, in_default_bindings
+from shlo_patterns.core.calls import symbol_name
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.errors import InputError, UsageError
 from shlo_patterns.core.host import Module, host_of
@@ -58,7 +59,7 @@ class Output:
     def _hlo(self, module: Module) -> bytes:
         symbols = host_of(module).ir.SymbolTable
         entry = entry_function(module, self.entry)
-        if (name := entry.attributes["sym_name"].value) != "main":  # XLA starts at `main`.
+        if (name := symbol_name(entry)) != "main":  # XLA starts at `main`.
             for function, old, new in _renames(module, entry, name):
                 symbols.replace_all_symbol_uses(old, new, module.operation)
                 symbols.set_symbol_name(function, new)

@@ -15,7 +15,7 @@ from shlo_passes.verification.rewrites import RewriteChecker
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Check, Finding, Verdict
 from shlo_passes.verification.workers import TimedOut, Worker, run_jobs
-from shlo_patterns.core.calls import is_public
+from shlo_patterns.core.calls import is_public, symbol_name
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.errors import UsageError, VerificationError
 from shlo_patterns.core.host import Module
@@ -46,9 +46,9 @@ class Snapshot:
         signatures: dict[str, tuple[TensorType, ...] | CannotCheck] = {}
         for function in entry if is_single else [*entry, *public]:
             try:
-                signatures[function.attributes["sym_name"].value] = parameters_of(function)
+                signatures[symbol_name(function)] = parameters_of(function)
             except CannotCheck as reason:
-                signatures[function.attributes["sym_name"].value] = reason
+                signatures[symbol_name(function)] = reason
         name = next(iter(signatures)) if entry else None
         return cls(text_of(module), name, signatures, recorded_allowance(module))
 

@@ -110,7 +110,7 @@ FAULTS = {
     "infinity leaks into other rows": ("sum", "scatter", "b.select(abs(rows) < math.inf, rows, 0)", "rows"),
     "infinity lost from a sum": ("sum", "scatter", "b.select(falls, -math.inf, finite)", "finite"),
     "lost -0 of a scatter": ("sum", "scatter", "weights > 0", "weights >= 0"),
-    "lost -0 of a scan": ("held_sum", "scan", "else -0.0 if inexact", "else 0.0 if inexact"),
+    "lost -0 of a scan": ("held_sum", "core", "else -0.0 if inexact", "else 0.0 if inexact"),
     "dropped guard of a constant power": ("growth", "scan", "guarded=not options.assume_finite", "guarded=False"),
     "dropped guard of a gate": ("gated", "scan", "guarded=not options.assume_finite", "guarded=False"),
     "steps composed backwards": ("clamped", "scan", "earlier.then(later)", "later.then(earlier)"),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from shlo_patterns.analysis.indexing.cost import Cost
 from shlo_patterns.analysis.indexing.words import through_words, word_count
 from shlo_patterns.core.builder import Builder
-from shlo_patterns.core.tensor import Size, Tensor
+from shlo_patterns.core.tensor import Scalar, Size, Tensor
 from shlo_patterns.core.types import F32, DType
 
 _WORD_BITS = 64
@@ -87,7 +87,7 @@ def hits_of(b: Builder, numbers: Tensor, height: Size) -> Tensor:
     return b.equal(numbers.broadcast(sizes, [0, 1]), b.iota(sizes, 2, numbers.dtype))
 
 
-def where_hit(b: Builder, hits: Tensor, rows: Tensor, dims: list[int], otherwise: float) -> Tensor:
+def where_hit(b: Builder, hits: Tensor, rows: Tensor, dims: list[int], otherwise: Scalar) -> Tensor:
     """[batches, positions, height, width]: `rows`, which run along `dims`, where `hits` is true."""
     sizes = [*hits.sizes(), rows.size(-1)]
     return b.select(hits.broadcast(sizes, [0, 1, 2]), rows.broadcast(sizes, dims), otherwise)

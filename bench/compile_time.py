@@ -19,8 +19,8 @@ LEGALIZE = "legalize{illegal=gather,scatter,remainder,while}"
 # Start-up is left out of the growth figures: it would flatter them.
 MEASURE = """
 import json, re, sys, time
-from shlo_passes.passes.parsing import parse_pipeline
-from shlo_passes.pipeline import Pipeline
+from shlo_passes.pipeline.parsing import parse_pipeline
+from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import read_source, source_from
 from shlo_passes.toolchain.writing import Output

@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 
 import shlo_passes
-from shlo_passes.passes.options import options_of
-from shlo_passes.passes.registry import BUILT_IN, find_pass
+from shlo_passes.pipeline.options import options_of
+from shlo_passes.pipeline.registry import BUILT_IN, find_pass
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 HEADING = """# Passes

@@ -11,8 +11,8 @@ from unittest import mock
 import numpy as np
 
 from shlo_passes.cli import main
-from shlo_passes.passes.parsing import parse_pipeline
-from shlo_passes.pipeline import Pipeline
+from shlo_passes.pipeline.parsing import parse_pipeline
+from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from

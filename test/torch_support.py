@@ -7,8 +7,8 @@ import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from shlo_passes.passes.parsing import parse_pipeline
-from shlo_passes.pipeline import Pipeline
+from shlo_passes.pipeline.parsing import parse_pipeline
+from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from
 from support import assert_same_bits, interpret, op_names

@@ -11,15 +11,15 @@ from shlo_passes.version import __version__
 
 if TYPE_CHECKING:
     from shlo_passes.api import Report, add_to, apply, rewrite, verify
-    from shlo_passes.jax_frontend import jit
-    from shlo_passes.passes.base import Pass
-    from shlo_passes.passes.options import option
-    from shlo_passes.passes.registry import register
-    from shlo_passes.torch_frontend import from_torch
+    from shlo_passes.frontends.jax.function import jit
+    from shlo_passes.frontends.torch.conversion import from_torch
+    from shlo_passes.pipeline.base import Pass
+    from shlo_passes.pipeline.options import option
+    from shlo_passes.pipeline.registry import register
     from shlo_passes.verification.verdict import Verdict
-    from shlo_patterns.analysis.dims import GatherDims, ScatterDims
     from shlo_patterns.core.builder import Builder
     from shlo_patterns.core.constants import constant_array
+    from shlo_patterns.core.dims import GatherDims, ScatterDims
     from shlo_patterns.core.errors import Decline, Error, InputError, PassError, UsageError, VerificationError
     from shlo_patterns.core.pattern import Contract, Pattern
     from shlo_patterns.core.remarks import Remark
@@ -63,13 +63,13 @@ __all__ = [
 
 _EXPORTS = {
     "shlo_passes.api": ("Report", "add_to", "apply", "rewrite", "verify"),
-    "shlo_passes.jax_frontend": ("jit",),
-    "shlo_passes.passes.base": ("Pass",),
-    "shlo_passes.passes.options": ("option",),
-    "shlo_passes.passes.registry": ("register",),
-    "shlo_passes.torch_frontend": ("from_torch",),
+    "shlo_passes.frontends.jax.function": ("jit",),
+    "shlo_passes.pipeline.base": ("Pass",),
+    "shlo_passes.pipeline.options": ("option",),
+    "shlo_passes.pipeline.registry": ("register",),
+    "shlo_passes.frontends.torch.conversion": ("from_torch",),
     "shlo_passes.verification.verdict": ("Verdict",),
-    "shlo_patterns.analysis.dims": ("GatherDims", "ScatterDims"),
+    "shlo_patterns.core.dims": ("GatherDims", "ScatterDims"),
     "shlo_patterns.core.builder": ("Builder",),
     "shlo_patterns.core.constants": ("constant_array",),
     "shlo_patterns.core.errors": ("Decline", "Error", "InputError", "PassError", "UsageError", "VerificationError"),

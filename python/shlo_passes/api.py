@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from shlo_passes.passes.parsing import Step, parse_pipeline
-from shlo_passes.pipeline import Pipeline
+from shlo_passes.pipeline.parsing import Step, parse_pipeline
+from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from
 from shlo_passes.toolchain.writing import Output

@@ -1,1 +1,1 @@
-"""What the pattern families know about indexing and loops. Reads IR and never changes it."""
+"""What can be learned about a program by reading it. Nothing here builds or changes an op."""

@@ -11,10 +11,10 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.walking import producer
-from shlo_patterns.scan.forms import Form
+from shlo_patterns.emit.scans import Form
+from shlo_patterns.scan.algebras.recurrences import CLAMPED, Recurrence
+from shlo_patterns.scan.algebras.semirings import AFFINE, ORDERS
 from shlo_patterns.scan.options import ScanOptions
-from shlo_patterns.scan.recurrences import CLAMPED, Recurrence
-from shlo_patterns.scan.semirings import AFFINE, ORDERS
 
 _LOOP_STEP, _FAST_LOOP_STEP = 4.5, 1.6
 _LOOP_ROUND_TRIP = 5.0

@@ -10,10 +10,10 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.core.walking import producer, walk
+from shlo_patterns.scan.build import solve
 from shlo_patterns.scan.chlo_scans import as_while
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.plan import Plan, plan_for
-from shlo_patterns.scan.solving import solve
 
 
 class Raising(NamedTuple):

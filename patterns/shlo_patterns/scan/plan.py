@@ -8,11 +8,11 @@ from shlo_patterns.analysis.loops.graph import Node, in_order
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.stores import Store
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.scan.batching import can_batch
+from shlo_patterns.emit.scans import Form
+from shlo_patterns.scan.algebras.recurrences import Recurrence, recurrence_of
+from shlo_patterns.scan.batching.values import can_batch
 from shlo_patterns.scan.costs import choose_form, require_gain_on_cpu
-from shlo_patterns.scan.forms import Form
 from shlo_patterns.scan.options import ScanOptions
-from shlo_patterns.scan.recurrences import Recurrence, recurrence_of
 
 MAX_ELEMENTS = 1 << 31
 """The largest tensor that holding a value for all steps may take."""

@@ -1,17 +1,17 @@
 """The tables of Torch patterns."""
 
-from shlo_patterns.torch.along_dim import LowerGather, LowerIndexSelect, LowerIndexWrite, LowerScatter
-from shlo_patterns.torch.creation import LowerArange
-from shlo_patterns.torch.cumulative import LowerCumulative
-from shlo_patterns.torch.diagonals import LowerDiagonal, LowerDiagonalScatter
-from shlo_patterns.torch.embedding import LowerEmbedding, LowerEmbeddingBackward
-from shlo_patterns.torch.embedding_bag import LowerEmbeddingBag, LowerEmbeddingBagBackward
-from shlo_patterns.torch.index_put import LowerIndex, LowerIndexPut, LowerMaskedScatter, LowerPut, LowerTake
-from shlo_patterns.torch.ordering import LowerArgExtreme, LowerSort
+from shlo_patterns.torch.ops.along_dim import LowerGather, LowerIndexSelect, LowerIndexWrite, LowerScatter
+from shlo_patterns.torch.ops.creation import LowerArange
+from shlo_patterns.torch.ops.cumulative import LowerCumulative
+from shlo_patterns.torch.ops.diagonals import LowerDiagonal, LowerDiagonalScatter
+from shlo_patterns.torch.ops.embedding import LowerEmbedding, LowerEmbeddingBackward
+from shlo_patterns.torch.ops.embedding_bag import LowerEmbeddingBag, LowerEmbeddingBagBackward
+from shlo_patterns.torch.ops.index_put import LowerIndex, LowerIndexPut, LowerMaskedScatter, LowerPut, LowerTake
+from shlo_patterns.torch.ops.ordering import LowerArgExtreme, LowerSort
+from shlo_patterns.torch.ops.remainder import LowerFmod, LowerRemainder
+from shlo_patterns.torch.ops.rounded_division import LowerRoundedDivision
+from shlo_patterns.torch.ops.views import LowerSelect, LowerSelectScatter, LowerSlice, LowerSliceScatter
 from shlo_patterns.torch.pattern import AtenPattern
-from shlo_patterns.torch.remainder import LowerFmod, LowerRemainder
-from shlo_patterns.torch.rounded_division import LowerRoundedDivision
-from shlo_patterns.torch.views import LowerSelect, LowerSelectScatter, LowerSlice, LowerSliceScatter
 
 WRITES: tuple[AtenPattern, ...] = (
     LowerIndexPut(),

@@ -5,9 +5,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-from shlo_passes.passes.native import COMMON_NATIVE_PASSES
-from shlo_passes.passes.options import options_of
-from shlo_passes.passes.registry import all_passes
+from shlo_passes.pipeline.native import COMMON_NATIVE_PASSES
+from shlo_passes.pipeline.options import options_of
+from shlo_passes.pipeline.registry import all_passes
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.version import __version__
 

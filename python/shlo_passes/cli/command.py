@@ -7,8 +7,8 @@ from shlo_passes.cli.debugging import Debugger
 from shlo_passes.cli.flags import Parser, build_parser, parse_flags
 from shlo_passes.cli.status import Status, say, say_error, worst, write_stdout
 from shlo_passes.cli.verifying import verifier_for
-from shlo_passes.passes.parsing import Step
-from shlo_passes.pipeline import Pipeline
+from shlo_passes.pipeline.parsing import Step
+from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.toolchain.files import write_atomically
 from shlo_passes.toolchain.reading import entry_function, read_module
 from shlo_passes.toolchain.source import SPLIT_MARKER, Source, read_source

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from shlo_passes.cli.status import say
-from shlo_passes.passes.parsing import Step
+from shlo_passes.pipeline.parsing import Step
 from shlo_passes.toolchain.writing import Output
 from shlo_patterns.core.host import Module
 from shlo_patterns.core.remarks import Remark

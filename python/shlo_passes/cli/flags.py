@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from shlo_passes.cli import verifying
-from shlo_passes.passes.parsing import Step, find_step, parse_pipeline, pass_names
-from shlo_passes.passes.registry import load_file
+from shlo_passes.pipeline.parsing import Step, find_step, parse_pipeline, pass_names
+from shlo_passes.pipeline.registry import load_file
 from shlo_passes.toolchain.writing import FORMATS
 from shlo_patterns.core.errors import UsageError
 from shlo_patterns.core.spelling import nearest

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shlo_passes.cli.status import Status, say
-from shlo_passes.pipeline import Pipeline
+from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.toolchain.files import write_atomically
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import read_source
@@ -65,7 +65,7 @@ def verifier_for(arguments: argparse.Namespace) -> Verifier | None:
 
 class Verifier:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        from shlo_passes.verification.arrays import read_inputs
+        from shlo_passes.verification.inputs.arrays import read_inputs
         from shlo_passes.verification.settings import Settings
 
         self._arguments = arguments
@@ -113,7 +113,7 @@ class Verifier:
         return judge
 
     def interpret(self, module: Module) -> tuple[Status, bytes]:
-        from shlo_passes.verification.arrays import archive_of, listing_of
+        from shlo_passes.verification.inputs.arrays import archive_of, listing_of
         from shlo_passes.verification.modules import interpret
 
         try:

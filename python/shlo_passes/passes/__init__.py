@@ -1,1 +1,1 @@
-"""Named passes with their options, and the registry that finds them."""
+"""The built-in passes, one to a file. Only here do the families of patterns meet."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from shlo_passes.passes.base import Pass
-from shlo_passes.passes.options import option
-from shlo_passes.passes.registry import register
+from shlo_passes.pipeline.base import Pass
+from shlo_passes.pipeline.options import option
+from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.fmod.patterns import remainder_patterns
-from shlo_patterns.torch.short_fmod import ExpandTorchFmod
+from shlo_patterns.torch.ops.short_fmod import ExpandTorchFmod
 
 
 @register("decompose-fmod")

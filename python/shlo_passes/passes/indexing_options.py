@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from shlo_passes.passes.options import option
-from shlo_patterns.analysis.indexing.cost import MAX_OPS, MAX_SCRATCH_MIB
+from shlo_passes.pipeline.options import option
+from shlo_patterns.target.budget import MAX_OPS, MAX_SCRATCH_MIB
 
 
 def max_ops_option() -> int:

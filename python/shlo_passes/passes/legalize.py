@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from shlo_passes.passes.base import Pass, Stage
 from shlo_passes.passes.indexing_options import max_ops_option, max_scratch_option, partial_windows_option
-from shlo_passes.passes.options import option
-from shlo_passes.passes.registry import register
-from shlo_patterns.analysis.indexing.cost import Budget
+from shlo_passes.pipeline.base import Pass, Stage
+from shlo_passes.pipeline.options import option
+from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.errors import PassError
 from shlo_patterns.core.host import Host, Operation
@@ -16,8 +15,9 @@ from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.remarks import Remark
 from shlo_patterns.core.walking import walk
 from shlo_patterns.fmod.patterns import remainder_patterns
-from shlo_patterns.gather.patterns import LowerDynamicSlice, LowerGather
-from shlo_patterns.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
+from shlo_patterns.indexing.gather.patterns import LowerDynamicSlice, LowerGather
+from shlo_patterns.indexing.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
+from shlo_patterns.target.budget import Budget
 
 Illegal = Literal["gather", "scatter", "remainder", "while", "dynamic_slice", "dynamic_update_slice"]
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from shlo_passes.passes.base import Pass, Stage
-from shlo_passes.passes.registry import register
+from shlo_passes.pipeline.base import Pass, Stage
+from shlo_passes.pipeline.registry import register
 from shlo_passes.toolchain.bindings import TORCH_MLIR
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation
 from shlo_patterns.torch.leftovers import refuse_torch_ops
 from shlo_patterns.torch.pattern import AtenPattern
 from shlo_patterns.torch.patterns import WRITES
-from shlo_patterns.torch.preparing import prepare
+from shlo_patterns.torch.prepare.preparing import prepare
 
 
 @register("lower-index-put")

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shlo_passes.passes.base import Pass
 from shlo_passes.passes.indexing_options import max_ops_option, max_scratch_option, partial_windows_option
-from shlo_passes.passes.options import option
-from shlo_passes.passes.registry import register
-from shlo_patterns.analysis.indexing.cost import Budget
+from shlo_passes.pipeline.base import Pass
+from shlo_passes.pipeline.options import option
+from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.scatter import patterns
+from shlo_patterns.indexing.scatter import patterns
+from shlo_patterns.target.budget import Budget
 
 
 @register("lower-scatter")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shlo_passes.passes.base import Pass
-from shlo_passes.passes.options import option
-from shlo_passes.passes.registry import register
+from shlo_passes.pipeline.base import Pass
+from shlo_passes.pipeline.options import option
+from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.scan.options import FormOption, ScanOptions, Target
 from shlo_patterns.scan.patterns import scan_patterns

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from shlo_passes.passes.base import Pass, Stage
-from shlo_passes.passes.registry import register
+from shlo_passes.pipeline.base import Pass, Stage
+from shlo_passes.pipeline.registry import register
 from shlo_passes.toolchain.bindings import TORCH_MLIR
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.driver import Driver
@@ -11,7 +11,8 @@ from shlo_patterns.core.host import Host, Operation, host_of
 from shlo_patterns.core.remarks import Remark
 from shlo_patterns.core.types import is_tensor
 from shlo_patterns.core.walking import walk
-from shlo_patterns.torch.creation import LowerUnsignedLiteral
+from shlo_patterns.torch.cleanup.scalars import legalize_scalars, scalars_as_tensors_in_signature
+from shlo_patterns.torch.cleanup.tidying import tidying_patterns
 from shlo_patterns.torch.leftovers import (
     refuse_torch_ops,
     require_lowered,
@@ -19,12 +20,11 @@ from shlo_patterns.torch.leftovers import (
     require_pure,
     require_understood,
 )
+from shlo_patterns.torch.ops.creation import LowerUnsignedLiteral
 from shlo_patterns.torch.pattern import AtenPattern
 from shlo_patterns.torch.patterns import ALL
-from shlo_patterns.torch.preparing import prepare
-from shlo_patterns.torch.scalars import legalize_scalars, scalars_as_tensors_in_signature
-from shlo_patterns.torch.simplifying import simplify
-from shlo_patterns.torch.tidying import tidying_patterns
+from shlo_patterns.torch.prepare.preparing import prepare
+from shlo_patterns.torch.prepare.simplifying import simplify
 
 _PLACEHOLDER = "shlo_passes.placeholder"
 _DECOMPOSITIONS = (

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shlo_passes.toolchain.reading import entry_function
-from shlo_passes.verification.arrays import fitted_inputs
-from shlo_passes.verification.comparison import compare
+from shlo_passes.verification.compare.comparison import compare
+from shlo_passes.verification.compare.planning import plans_for
+from shlo_passes.verification.inputs.arrays import fitted_inputs
 from shlo_passes.verification.pair import Allowance, Pair
-from shlo_passes.verification.planning import plans_for
 from shlo_passes.verification.program import CannotCheck, Program, TensorType, parameters_of, text_of
 from shlo_passes.verification.reproducer import recorded_allowance
 from shlo_passes.verification.rewrites import RewriteChecker
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Check, Finding, Verdict
-from shlo_passes.verification.workers import TimedOut, Worker, run_jobs
+from shlo_passes.verification.worker.client import TimedOut, Worker, run_jobs
 from shlo_patterns.core.calls import is_public, symbol_name
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.errors import UsageError, VerificationError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.toolchain.files import write_atomically
-from shlo_passes.verification.arrays import archive_of
+from shlo_passes.verification.inputs.arrays import archive_of
 from shlo_passes.verification.pair import Allowance
 from shlo_passes.verification.program import Program
 from shlo_passes.verification.settings import Settings

@@ -4,14 +4,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shlo_passes.verification.comparison import compare
-from shlo_passes.verification.cutting import Cut, cut_out
+from shlo_passes.verification.compare.comparison import compare
+from shlo_passes.verification.extract.cutting import Cut, cut_out
+from shlo_passes.verification.extract.smaller import smaller_instances
 from shlo_passes.verification.pair import Pair
 from shlo_passes.verification.program import CannotCheck, Program
 from shlo_passes.verification.settings import Settings
-from shlo_passes.verification.smaller import smaller_instances
 from shlo_passes.verification.verdict import Check, Finding, Verdict, worst_finding
-from shlo_passes.verification.workers import run_jobs
+from shlo_passes.verification.worker.client import run_jobs
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.pattern import Pattern

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from shlo_passes.passes.registry import BUILT_IN
+from shlo_passes.pipeline.registry import BUILT_IN
 from support import EXAMPLES, tool, tool_process
 
 FILE = EXAMPLES / "decompose-fmod.mlir"

@@ -19,9 +19,9 @@ from unit.indexing.cases import (
     values,
 )
 
-from shlo_patterns.analysis.indexing.cost import Budget
-from shlo_patterns.analysis.indexing.lowering import LowerAccess
 from shlo_patterns.core.types import dtype_named
+from shlo_patterns.indexing.lowering import LowerAccess
+from shlo_patterns.target.budget import Budget
 from support import assert_same_bits, interpret, op_names, rewritten, run_on_xla
 
 DRAW = {"gather": draw_gather, "scatter": draw_scatter}

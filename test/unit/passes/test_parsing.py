@@ -5,9 +5,9 @@ from typing import Literal
 import pytest
 
 from shlo_passes import Pass, UsageError, option, register
-from shlo_passes.passes import registry
-from shlo_passes.passes.native import NativePass
-from shlo_passes.passes.parsing import parse_pipeline
+from shlo_passes.pipeline import registry
+from shlo_passes.pipeline.native import NativePass
+from shlo_passes.pipeline.parsing import parse_pipeline
 
 
 @pytest.fixture

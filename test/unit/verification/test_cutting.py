@@ -8,7 +8,7 @@ import pytest
 
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from
-from shlo_passes.verification import planning
+from shlo_passes.verification.compare import planning
 from shlo_passes.verification.reproducer import write_reproducers
 from shlo_passes.verification.rewrites import RewriteChecker
 from shlo_passes.verification.settings import Settings

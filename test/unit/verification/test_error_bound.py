@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 
-from shlo_passes.verification.comparison import compare
+from shlo_passes.verification.compare.comparison import compare
 from shlo_passes.verification.pair import Allowance, Pair
 from shlo_passes.verification.program import Program, TensorType
 from shlo_passes.verification.settings import Settings
-from shlo_passes.verification.workers import run_jobs
+from shlo_passes.verification.worker.client import run_jobs
 from shlo_patterns.core.types import dtype_named
 
 STEPS = 16

@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from shlo_passes.verification import planning
+from shlo_passes.verification.compare import planning
 from support import EXAMPLES, tool, tool_process
 
 FAST = "--decompose-fmod=mode=fast"

@@ -81,50 +81,39 @@ PROGRAMS = {
     "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),
 }
 
-# The program, the package of the pattern, the right text and the wrong one.
+# The program, the right text and the wrong one.
 FAULTS = {
-    "lost sign of a remainder": ("fmod", "fmod", "sign | layout.pack(", "layout.pack("),
-    "equal operands kept whole": ("fmod", "fmod", "dividend.magnitude < divisor", "dividend.magnitude <= divisor"),
-    "infinite dividend": ("fmod", "fmod", "dividend.magnitude >= layout.inf", "dividend.magnitude > layout.inf"),
-    "infinite divisor": ("fmod", "fmod", "variable.magnitude > layout.inf", "variable.magnitude >= layout.inf"),
-    "last reduction off by one": ("fmod", "fmod", "residue >= modulus.m", "residue > modulus.m"),
-    "squarings in the wrong order": ("fmod", "fmod", "reversed(range(squarings))", "range(squarings)"),
-    "lost clamp": ("pick", "analysis/indexing", "self._clamped(raw, 0, size - window)", "raw.astype(self.dtype)"),
-    "clamp one too far": ("pick", "analysis/indexing", "(raw, 0, size - window)", "(raw, 0, size - window + 1)"),
-    "swapped dimension": ("pick", "analysis/indexing", "cast(at.operand_sizes[index])", "cast(at.operand_sizes[0])"),
-    "lost batch offset": ("batched_write", "analysis/indexing", "layout.batches > 1:", "layout.batches > 2:"),
+    "lost sign of a remainder": ("fmod", "sign | layout.pack(", "layout.pack("),
+    "equal operands kept whole": ("fmod", "dividend.magnitude < divisor", "dividend.magnitude <= divisor"),
+    "infinite dividend": ("fmod", "dividend.magnitude >= layout.inf", "dividend.magnitude > layout.inf"),
+    "infinite divisor": ("fmod", "variable.magnitude > layout.inf", "variable.magnitude >= layout.inf"),
+    "last reduction off by one": ("fmod", "residue >= modulus.m", "residue > modulus.m"),
+    "squarings in the wrong order": ("fmod", "reversed(range(squarings))", "range(squarings)"),
+    "lost clamp": ("pick", "self._clamped(raw, 0, size - window)", "raw.astype(self.dtype)"),
+    "clamp one too far": ("pick", "(raw, 0, size - window)", "(raw, 0, size - window + 1)"),
+    "swapped dimension": ("pick", "cast(at.operand_sizes[index])", "cast(at.operand_sizes[0])"),
+    "lost batch offset": ("batched_write", "layout.batches > 1:", "layout.batches > 2:"),
     "dropped row lands in the next batch": (
         "batched_write",
-        "analysis/indexing",
         "at.cast(self._table_sizes()[-2])",
         "at.cast(self.height)",
     ),
-    "window before the start": ("windows", "analysis/indexing", "(raw, -window, size)", "(raw, 1 - window, size)"),
-    "partial window kept": (
-        "dropped_windows",
-        "analysis/indexing",
-        'bounds == "drop-windows" or dim',
-        'bounds == "" or dim',
-    ),
-    "first row of updates missed": ("write", "scatter", "(last >= 0)", "(last > 0)"),
-    "infinity leaks into other rows": ("sum", "scatter", "b.select(abs(rows) < math.inf, rows, 0)", "rows"),
-    "infinity lost from a sum": ("sum", "scatter", "b.select(falls, -math.inf, finite)", "finite"),
-    "lost -0 of a scatter": ("sum", "scatter", "weights > 0", "weights >= 0"),
-    "lost -0 of a scan": ("held_sum", "core", "else -0.0 if inexact", "else 0.0 if inexact"),
-    "dropped guard of a constant power": ("growth", "scan", "guarded=not options.assume_finite", "guarded=False"),
-    "dropped guard of a gate": ("gated", "scan", "guarded=not options.assume_finite", "guarded=False"),
-    "steps composed backwards": ("clamped", "scan", "earlier.then(later)", "later.then(earlier)"),
-    "blocks start one late": ("running_sum", "scan", "ends[:-1]", "ends[1:]"),
-    "subtraction taken for a sum": ("clamped", "scan", 'x if kind == "add" else -x', "x"),
-    "stale upper clamp": ("clamped", "scan", "later.apply(self.high)", "later.high"),
-    "remainder of -0": ("torch_remainder", "torch", "- 1 < -1", "< 0"),
-    "remainder of an exact multiple": ("torch_integer_remainder", "torch", "b.not_equal(rest, 0) & b.not", "b.not"),
-    "accumulation overwrites": (
-        "torch_accumulate",
-        "torch",
-        "old, new) if combine else new",
-        "old, new) if 0 else new",
-    ),
+    "window before the start": ("windows", "(raw, -window, size)", "(raw, 1 - window, size)"),
+    "partial window kept": ("dropped_windows", 'bounds == "drop-windows" or dim', 'bounds == "" or dim'),
+    "first row of updates missed": ("write", "(last >= 0)", "(last > 0)"),
+    "infinity leaks into other rows": ("sum", "b.select(abs(rows) < math.inf, rows, 0)", "rows"),
+    "infinity lost from a sum": ("sum", "b.select(falls, -math.inf, finite)", "finite"),
+    "lost -0 of a scatter": ("sum", "weights > 0", "weights >= 0"),
+    "lost -0 of a scan": ("held_sum", "else -0.0 if inexact", "else 0.0 if inexact"),
+    "dropped guard of a constant power": ("growth", "guarded=not options.assume_finite", "guarded=False"),
+    "dropped guard of a gate": ("gated", "guarded=not options.assume_finite", "guarded=False"),
+    "steps composed backwards": ("clamped", "earlier.then(later)", "later.then(earlier)"),
+    "blocks start one late": ("running_sum", "ends[:-1]", "ends[1:]"),
+    "subtraction taken for a sum": ("clamped", 'x if kind == "add" else -x', "x"),
+    "stale upper clamp": ("clamped", "later.apply(self.high)", "later.high"),
+    "remainder of -0": ("torch_remainder", "- 1 < -1", "< 0"),
+    "remainder of an exact multiple": ("torch_integer_remainder", "b.not_equal(rest, 0) & b.not", "b.not"),
+    "accumulation overwrites": ("torch_accumulate", "old, new) if combine else new", "old, new) if 0 else new"),
 }
 
 
@@ -147,10 +136,10 @@ def functions_in(code):
     return found
 
 
-def plant(monkeypatch, package, right, wrong):
+def plant(monkeypatch, right, wrong):
     root = Path(shlo_patterns.__file__).parent
-    files = [file for file in (root / package).glob("*.py") for _ in range(file.read_text().count(right))]
-    assert len(files) == 1, f"{right!r} must stand exactly once in {package}"
+    files = [file for file in root.rglob("*.py") for _ in range(file.read_text().count(right))]
+    assert len(files) == 1, f"{right!r} must stand exactly once in the patterns"
     [file] = files
     module = importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
     sources = file.read_text(), file.read_text().replace(right, wrong)
@@ -161,7 +150,7 @@ def plant(monkeypatch, package, right, wrong):
 
 
 @pytest.mark.parametrize(
-    "fault", [pytest.param(name, marks=[pytest.mark.slow] * (FAULTS[name][1] == "torch")) for name in FAULTS]
+    "fault", [pytest.param(name, marks=[pytest.mark.slow] * FAULTS[name][0].startswith("torch")) for name in FAULTS]
 )
 def test_a_planted_fault_is_caught(fault, monkeypatch):
     name, *change = FAULTS[fault]

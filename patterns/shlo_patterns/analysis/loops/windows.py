@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from shlo_patterns.analysis.dims import GatherDims, ScatterDims
 from shlo_patterns.analysis.loops.graph import Graph, Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progressions, progression_of
 from shlo_patterns.analysis.loops.reading import Reader, captures
+from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.types import I32, I64
 
 _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}

@@ -1,1 +1,1 @@
-"""What runs in a child process: all that can crash, hang or fill the memory."""
+"""The child process that runs programs, which can crash or hang, and its client."""

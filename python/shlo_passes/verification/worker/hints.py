@@ -10,7 +10,7 @@ from shlo_passes.verification.program import Addressing, Parameter, TensorType
 from shlo_passes.verification.worker.cost import elements
 from shlo_passes.verification.worker.editing import body_of, terminator_of
 from shlo_passes.verification.worker.indexing import starts_of
-from shlo_passes.verification.worker.loops import trip_count
+from shlo_passes.verification.worker.prepare.loops import trip_count
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import element_type, is_tensor, shape_of

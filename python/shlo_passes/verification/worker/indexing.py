@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shlo_patterns.analysis.dims import GatherDims, ScatterDims
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I64, shape_of

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.verification.program import CannotCheck, Program, Survey, TensorType
-from shlo_passes.verification.wire import carrier_of
 from shlo_passes.verification.worker import engines, hints
-from shlo_passes.verification.worker.bounding import return_bounds
+from shlo_passes.verification.worker.bounds.bounding import return_bounds
 from shlo_passes.verification.worker.cost import elements, estimate_seconds
 from shlo_passes.verification.worker.editing import body_of, builder_before, set_results, terminator_of
-from shlo_passes.verification.worker.flattening import flatten
-from shlo_passes.verification.worker.loops import limit_loops
-from shlo_passes.verification.worker.open_results import close_open_results
-from shlo_passes.verification.worker.repairs import repair
+from shlo_passes.verification.worker.prepare.flattening import flatten
+from shlo_passes.verification.worker.prepare.loops import limit_loops
+from shlo_passes.verification.worker.prepare.open_results import close_open_results
+from shlo_passes.verification.worker.prepare.repairs import repair
+from shlo_passes.verification.worker.wire import carrier_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import Array

@@ -1,1 +1,0 @@
-"""The normal form of gathers and scatters, its views, and what their lowerings share."""

@@ -1,0 +1,68 @@
+"""Transposes, reshapes and concatenations that build no more ops than they must."""
+
+from collections.abc import Iterable, Sequence
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.tensor import Size, Tensor, shape_from
+from shlo_patterns.core.types import DYNAMIC
+from shlo_patterns.core.walking import producer
+
+_MAX_CONCATENATED = 64
+"""Back ends limit the operands of one op, and compile long lists slowly."""
+
+
+def resized(tensor: Tensor, sizes: Sequence[Size]) -> Tensor:
+    """A reshape, unless the shapes show that it would change nothing."""
+    shape = shape_from(sizes)
+    return tensor if shape == tensor.shape and shape.count(DYNAMIC) <= 1 else tensor.reshape(sizes)
+
+
+def moves_data(shape: Sequence[int], order: Iterable[int]) -> bool:
+    """Whether putting axes in `order` is more than a reshape."""
+    long = [axis for axis in order if shape[axis] != 1]
+    return long != sorted(long)
+
+
+def arrange(tensor: Tensor, order: Sequence[int], sizes: Sequence[Size]) -> Tensor:
+    """Puts the axes in `order`, which may leave out those of size 1, and reshapes to `sizes`."""
+    if moves_data(tensor.shape, order):
+        tensor = tensor.transpose(_completed(order, tensor.rank))
+    return resized(tensor, sizes)
+
+
+def restore(tensor: Tensor, order: Sequence[int], sizes: Sequence[Size]) -> Tensor:
+    """Undoes `arrange`, for a tensor that had `sizes`."""
+    if not moves_data(shape_from(sizes), order):
+        return resized(tensor, sizes)
+    order = _completed(order, len(sizes))
+    return resized(tensor, [sizes[axis] for axis in order]).transpose([order.index(axis) for axis in sorted(order)])
+
+
+def reshaped(b: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
+    """A reshape that skips the reshapes before it."""
+    while x.shape != tuple(shape) and (op := producer(x.value)) and op.name == "stablehlo.reshape":
+        x = b.tensor(op.operands[0])
+    return x.reshape(shape)
+
+
+def splice(b: Builder, tensor: Tensor, part: Tensor, dim: int, start: int) -> Tensor:
+    """`tensor`, with `part` in place of a span of one dimension."""
+    stop = start + part.shape[dim]
+    return b.concatenate([tensor.slice(dim, None, start), part, tensor.slice(dim, stop, None)], dim)
+
+
+def join(b: Builder, parts: Sequence[Tensor], dim: int) -> Tensor:
+    """Concatenates any number of parts."""
+    while len(parts) > _MAX_CONCATENATED:
+        starts = range(0, len(parts), _MAX_CONCATENATED)
+        parts = [b.concatenate(parts[start : start + _MAX_CONCATENATED], dim) for start in starts]
+    return b.concatenate(parts, dim)
+
+
+def join_ops(count: int) -> int:
+    """A bound on the ops of `join`."""
+    return 3 + count // (_MAX_CONCATENATED - 1)
+
+
+def _completed(order: Sequence[int], rank: int) -> list[int]:
+    return [*order, *(axis for axis in range(rank) if axis not in order)]

@@ -1,0 +1,188 @@
+"""The forms of a scan, written against any steps that compose associatively."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.constants import dense_attribute
+from shlo_patterns.core.tensor import Scalar, Tensor
+from shlo_patterns.core.types import I32, I64
+from shlo_patterns.emit.layout import reshaped
+
+FormName = Literal["tree", "blocked", "reduce-window", "chlo"]
+
+
+class Monoid(NamedTuple):
+    """Steps that combine the state with `values` by one commutative elementwise op."""
+
+    kind: str
+    identity: Scalar
+    values: Tensor
+
+
+class Maps(Protocol):
+    """A sequence of functions of the state, held in compact tensors."""
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> Self:
+        """The same move on each of the tensors."""
+
+    def then(self, later: Self) -> Self:
+        """The composition of each function with the one at its place in `later`."""
+
+    def blocks(self, size: int) -> Self:
+        """The composition of each `size` functions in a row. `folded` does this with `then`."""
+
+    def closed(self, state: Tensor) -> Self:
+        """The same functions, in the tensors that their compositions have."""
+
+    def apply(self, state: Tensor) -> Tensor: ...
+
+    def as_monoid(self) -> Monoid | None: ...
+
+
+_Maps = TypeVar("_Maps", bound=Maps)
+
+
+@dataclass(frozen=True)
+class Form:
+    name: FormName
+    block: int = 2
+    """How many neighbours a level of the scan composes."""
+    masked: bool = False
+    """Whether the first level runs each block with selects, at more work, in place of interleaving columns."""
+
+    def __str__(self) -> str:
+        return f"blocks of {self.block}" if self.name == "blocked" else self.name
+
+
+def every_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor) -> Tensor:
+    """The state after each of `count` steps. `initial` has its full shape, behind a dimension of size 1."""
+    if form.name == "reduce-window" and (monoid := maps.as_monoid()):
+        return b.elementwise(monoid.kind, initial, _reduce_window(b, monoid, count))
+    if form.name == "chlo" and count > 1:
+        return _prefixes_by_chlo(b, maps.closed(initial), count).apply(initial)
+    return _blocked(b, maps, count, initial, form.block, masked=form.masked)
+
+
+def last_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor) -> Tensor:
+    """The state after all steps: a reduction."""
+    if (monoid := maps.as_monoid()) and monoid.values.shape[0] == count:
+        total = b.reduce(monoid.values, monoid.kind, monoid.identity, [0])
+        return b.elementwise(monoid.kind, initial, total.reshape([1, *total.shape]))
+    rest: list[Maps] = []
+    while count >= form.block:
+        whole = count - count % form.block
+        rest = [*columns(_part(maps, whole, count), count - whole), *rest]
+        count //= form.block
+        maps = _part(maps, 0, whole).blocks(form.block)
+    return functools.reduce(lambda state, step: step.apply(state), [*columns(maps, count), *rest], initial)
+
+
+def _blocked(b: Builder, maps: Maps, count: int, initial: Tensor, size: int, *, masked: bool = False) -> Tensor:
+    """Composes each block's steps, scans the blocks, and then runs each block from the state before it.
+
+    The work is linear. Inside a block the steps run in order, so no step sees a later one, and with
+    two steps to a block this is the tree of Brent and Kung.
+    """
+    if count <= size:
+        return b.concatenate(_run(columns(maps, count), initial), 0)
+    shape, blocks = initial.shape[1:], -(-count // size)
+    maps = padded(b, maps, blocks * size - count)
+    ends = _blocked(b, maps.blocks(size), blocks, initial, size)
+    starts = b.concatenate([initial, ends[:-1]], 0)
+    if masked:
+        grid = _run_masked(b, columns(maps, size), starts)
+    else:
+        states = [*_run(columns(maps, size)[:-1], starts), ends]
+        grid = b.concatenate([reshaped(b, state, [blocks, 1, *shape]) for state in states], 1)
+    return grid.reshape([blocks * size, *shape])[:count]
+
+
+def _run(steps: Sequence[Maps], state: Tensor) -> list[Tensor]:
+    return [state := step.apply(state) for step in steps]
+
+
+def _run_masked(b: Builder, steps: Sequence[Maps], starts: Tensor) -> Tensor:
+    """Every place of a block starts from the block's first state, and takes the steps up to its own."""
+    places = b.iota([starts.shape[0], len(steps), *starts.shape[1:]], 1, I32)
+    grid = starts.broadcast(places.shape, [0, *range(2, places.rank)])
+    for place, step in enumerate(steps):
+        stepped = step.map(lambda x: x.reshape([x.shape[0], 1, *x.shape[1:]])).apply(grid)
+        grid = b.select(places >= place, stepped, grid) if place else stepped
+    return grid
+
+
+def padded(b: Builder, maps: Maps, extra: int) -> Maps:
+    """With more steps at the end, of any kind: nothing that they compute is kept."""
+    return maps.map(lambda x: x if x.shape[0] == 1 else b.pad(x, False if x.dtype.is_bool else 0, 0, high=extra))
+
+
+def _part(maps: Maps, start: int, stop: int) -> Maps:
+    return maps.map(lambda x: x if x.shape[0] == 1 else x[start:stop])
+
+
+def columns(maps: _Maps, size: int) -> list[_Maps]:
+    """For each place in a block, the steps that have that place."""
+    return [maps.map(functools.partial(_column, place, size)) for place in range(size)]
+
+
+def folded(maps: _Maps, size: int) -> _Maps:
+    return functools.reduce(lambda earlier, later: earlier.then(later), columns(maps, size))
+
+
+def _column(place: int, size: int, x: Tensor) -> Tensor:
+    return x if x.shape[0] == 1 else x[place::size]
+
+
+def _reduce_window(b: Builder, monoid: Monoid, count: int) -> Tensor:
+    values = monoid.values.broadcast([count, *monoid.values.shape[1:]])
+    start, padding = b.constant(monoid.identity, values.dtype), np.zeros((values.rank, 2), np.int64)
+    padding[0, 0] = count - 1
+    attributes = {
+        "window_dimensions": [count, *[1] * (values.rank - 1)],
+        "padding": dense_attribute(padding, b.type(padding.shape, I64)),
+    }
+    body = b.region([start.value.type] * 2, lambda x, y: [b.elementwise(monoid.kind, x, y)])
+    return b.results(b.create("stablehlo.reduce_window", [values, start], [values.value.type], attributes, [body]))[0]
+
+
+def _prefixes_by_chlo(b: Builder, maps: Maps, count: int) -> Maps:
+    """The composition of each step with all before it."""
+    # Composing may spread a part over more lanes, and a carry must keep its type.
+    shapes = iter([x.shape[1:] for x in _tensors(maps.then(maps))])
+    maps = maps.map(lambda x: x.broadcast([count, *next(shapes)]))
+    inputs, firsts = _tensors(_part(maps, 1, count)), _tensors(_part(maps, 0, 1))
+    inits = [x.reshape(x.shape[1:]) for x in firsts]
+
+    def combine(*arguments: Tensor) -> list[Tensor]:
+        steps = [x.reshape([1, *x.shape]) for x in arguments]
+        both = _made_of(maps, steps[len(inits) :]).then(_made_of(maps, steps[: len(inits)]))
+        return [x.reshape(x.shape[1:]) for x in _tensors(both)] * 2
+
+    sizes = b.attribute(f"array<i32: {len(inits)}, {len(inits)}>")
+    attributes = {"dimension": 0, "is_associative": True, "operandSegmentSizes": sizes, "resultSegmentSizes": sizes}
+    types = [x.value.type for x in (*inputs, *inits)]
+    scan = b.create("chlo.scan", [*inputs, *inits], types, attributes, [b.region(types[len(inits) :] * 2, combine)])
+    return _made_of(maps, [b.concatenate(pair, 0) for pair in zip(firsts, b.results(scan), strict=False)])
+
+
+def _tensors(maps: Maps) -> list[Tensor]:
+    found: list[Tensor] = []
+
+    def note(x: Tensor) -> Tensor:
+        found.append(x)
+        return x
+
+    maps.map(note)
+    return found
+
+
+def _made_of(like: Maps, tensors: list[Tensor]) -> Maps:
+    remaining = iter(tensors)
+    return like.map(lambda _: next(remaining))

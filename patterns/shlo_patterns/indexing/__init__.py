@@ -1,0 +1,1 @@
+"""Lowerings of gathers, scatters and dynamic slices, which all start from one normal form."""

@@ -1,0 +1,84 @@
+"""Chooses the cheapest lowering that a back end accepts, as a pattern."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.pattern import Contract, Pattern
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.indexing.access import NOMINAL_SIZE, Access
+from shlo_patterns.target.budget import Budget, Cost, Plan, mebibytes
+
+Subject = TypeVar("Subject")
+
+
+@dataclass(frozen=True)
+class Strategy(Generic[Subject]):
+    name: str
+    plans: Callable[[Subject, Budget], Iterable[Plan]]
+    """Gives at least one plan, or declines."""
+    emits: tuple[str, ...] = ()
+    """The ops in its output that a back end may lack."""
+
+
+@dataclass(frozen=True)
+class Lowering:
+    access: Access
+    strategy: str
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class LowerAccess(Pattern[Lowering]):
+    """What the patterns for gathers and for scatters share."""
+
+    budget: Budget
+    illegal: frozenset[str]
+    """The ops that the output may not hold."""
+    avoids_loops: bool = field(default=False, kw_only=True)
+    """Whether a loop is the last resort, whatever its price."""
+
+    def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
+        return lowering.plan.build(b)
+
+    def describe(self, lowering: Lowering) -> str:
+        cost = lowering.plan.cost
+        text = f"{lowering.strategy}, in at most {cost.ops} ops"
+        if cost.scratch:
+            text += f" and {mebibytes(cost.scratch)} MiB of scratch"
+            text += "" if lowering.access.is_static else f" for a dynamic size of {NOMINAL_SIZE}"
+        return text + ", with float updates combined in another order" * lowering.plan.reorders_floats
+
+    def contract(self, lowering: Lowering) -> Contract:
+        return Contract(
+            reorders_floats=lowering.plan.reorders_floats,
+            drops_partial_windows=lowering.access.bounds == "drop-windows",
+            relies_on=lowering.access.relies_on,
+        )
+
+    def _cheapest(self, strategies: Iterable[Strategy[Subject]], subject: Subject, access: Access) -> Lowering:
+        """Declines with the reason of each strategy if none is legal and within the budget."""
+        lowerings, reasons = [], []
+        for strategy in strategies:
+            try:
+                lowerings += [Lowering(access, strategy.name, plan) for plan in self._allowed(strategy, subject)]
+            except Decline as reason:
+                reasons.append(f"{strategy.name}: {reason}")
+        if not lowerings:
+            raise Decline("; ".join(reasons))
+        return min(lowerings, key=lambda lowering: self._rank(lowering.plan.cost))
+
+    def _rank(self, cost: Cost) -> tuple[bool, float]:
+        return self.avoids_loops and cost.steps > 0, cost.price
+
+    def _allowed(self, strategy: Strategy[Subject], subject: Subject) -> list[Plan]:
+        budget = self.budget
+        if lacking := [name for name in strategy.emits if name in self.illegal]:
+            raise Decline(f"it emits {lacking[0]}, which is illegal")
+        plans = list(strategy.plans(subject, budget))
+        if fitting := [plan for plan in plans if not budget.excess(plan.cost)]:
+            return fitting
+        nearest = min((plan.cost for plan in plans), key=lambda cost: (cost.scratch > budget.scratch, cost.ops))
+        raise Decline(f"it needs {budget.excess(nearest)}")

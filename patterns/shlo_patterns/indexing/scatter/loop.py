@@ -1,0 +1,23 @@
+"""A scatter as a `while` that applies one window in each step."""
+
+import functools
+from collections.abc import Iterator
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.indexing.scatter.scatter import Scatter
+from shlo_patterns.indexing.scatter.steps import StepLayout, Steps
+from shlo_patterns.target.budget import Budget, Cost, Plan
+
+_LOOP_OPS = 16
+
+
+def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+    layout = StepLayout(scatter)
+    ops = _LOOP_OPS + layout.step_ops + len(scatter.access.operands)
+    yield Plan(layout.setup_cost + Cost(ops, steps=layout.count), functools.partial(_build, layout))
+
+
+def _build(layout: StepLayout, b: Builder) -> list[Tensor]:
+    steps = Steps(b, layout)
+    return b.for_loop(steps.count, layout.scatter.access.operand_tensors(b), steps.apply)

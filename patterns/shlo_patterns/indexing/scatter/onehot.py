@@ -1,0 +1,177 @@
+"""A scatter as comparisons, selects, reductions and matrix products, with no indexing op at all."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import DType
+from shlo_patterns.emit.layout import join
+from shlo_patterns.indexing.scatter.computation import Fold
+from shlo_patterns.indexing.scatter.reductions import reduce_cost, reduce_rows
+from shlo_patterns.indexing.scatter.scatter import Scatter
+from shlo_patterns.indexing.scatter.sums import add_rows, can_sum, sum_cost
+from shlo_patterns.indexing.shared.onehot import Extents, group_sizes, hits_of, pick, pick_cost
+from shlo_patterns.indexing.shared.rows import RowLayout, Rows
+from shlo_patterns.indexing.shared.tiles import ALL, Tiles, Tiling, extents_of, tiling
+from shlo_patterns.target.budget import Budget, Cost, Plan
+
+
+def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+    access, folds = scatter.access, scatter.computation.folds
+    scatter.computation.require_lanewise()
+    layout = RowLayout.of(access)
+    groups = [None, *group_sizes(extents_of(layout), static=access.is_static)]
+    methods: list[_Method] = []
+    if folds is not None:
+        methods += [_Folded(scatter, group, folds) for group in groups]
+    elif scatter.unique:
+        methods += [_Unique(scatter, group) for group in groups]
+    if not methods:
+        access.require_static()
+    if access.is_static:
+        methods.append(_InOrder(scatter))
+    for method in methods:
+        split = tiling(layout, method.cost, budget)
+        yield Plan(split.cost, functools.partial(_build, layout, split, method), method.reorders_floats)
+
+
+@dataclass(frozen=True)
+class _Method(abc.ABC):
+    """Applies `updates` [batches, positions, width] to `tables` [batches, height, width]."""
+
+    scatter: Scatter
+
+    @property
+    def reorders_floats(self) -> bool:
+        return False
+
+    @abc.abstractmethod
+    def cost(self, extents: Extents) -> Cost: ...
+
+    @abc.abstractmethod
+    def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]: ...
+
+    def _sweep_cost(self, extents: Extents) -> Cost:
+        """Of applying the computation to all of the tables once."""
+        ops = 3 + self.scatter.computation.ops + 3 * len(self.scatter.access.operands)
+        return Cost(ops, elements=extents.batches * extents.height * extents.width * ops // 4)
+
+
+class _InOrder(_Method):
+    """One update after another, each against every row: right for any computation."""
+
+    def cost(self, extents: Extents) -> Cost:
+        return Cost(ops=1) + self._sweep_cost(extents) * extents.positions
+
+    def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
+        shape = tables[0].shape
+        rows = b.iota(shape, 1, numbers.dtype)
+        for position in range(numbers.shape[1]):
+            hit = b.equal(numbers.slice(1, position, position + 1).broadcast(shape, [0, 1]), rows)
+            news = [update.slice(1, position, position + 1).broadcast(shape) for update in updates]
+            tables = self.scatter.computation.apply(b, tables, news, hit)
+        return tables
+
+
+@dataclass(frozen=True)
+class _Unique(_Method):
+    """No two updates meet, so each row looks up its own."""
+
+    group: int | None
+
+    def cost(self, extents: Extents) -> Cost:
+        costs = [_last_cost(extents, dtype, self.group) for dtype in self.scatter.access.dtypes]
+        return sum(costs, self._sweep_cost(extents)) + Cost(liberty=1)
+
+    def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
+        hit, news = _last_updates(b, tables[0], numbers, updates, self.group)
+        return self.scatter.computation.apply(b, tables, news, hit)
+
+
+@dataclass(frozen=True)
+class _Folded(_Method):
+    """Each result is a fold, so all updates of a row are combined at once."""
+
+    group: int | None
+    folds: Sequence[Fold]
+
+    @property
+    def reorders_floats(self) -> bool:
+        return any(fold.rounds for fold in self.folds)
+
+    def cost(self, extents: Extents) -> Cost:
+        costs = [self._fold_cost(fold, extents) + Cost(ops=2) for fold in self.folds]
+        # A long sum of narrow floats stalls when taken in order, so regrouping changes it most.
+        liberty = max((10 if fold.dtype.bits < 32 else 1 for fold in self.folds if fold.rounds), default=0)
+        return sum(costs, Cost(ops=4 + self.scatter.computation.ops, liberty=liberty))
+
+    def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
+        height = tables[0].size(1)
+        inside = numbers < (height.astype(numbers.dtype) if isinstance(height, Tensor) else height)
+        terms = self.scatter.computation.terms(b, updates, inside.broadcast(updates[0].sizes(), [0, 1]))
+        return [self._fold(b, *each, numbers) for each in zip(self.folds, tables, terms, strict=True)]
+
+    def _uses_products(self, fold: Fold, positions: int) -> bool:
+        """Whether to sum by matrix products. Floats always do, which keeps their infinities and zeros right."""
+        wanted = fold.rounds or (self.group is not None and self.scatter.access.is_static)
+        return fold.op in ("add", "subtract") and wanted and can_sum(fold.dtype, positions)
+
+    def _fold_cost(self, fold: Fold, extents: Extents) -> Cost:
+        if fold.op == "keep":
+            return Cost()
+        if fold.op == "assign":
+            return _last_cost(extents, fold.dtype, self.group)
+        if self._uses_products(fold, extents.positions):
+            return sum_cost(extents, fold.dtype, self.group or 1)
+        return reduce_cost(extents, fold.dtype)
+
+    def _fold(self, b: Builder, fold: Fold, table: Tensor, terms: Tensor, numbers: Tensor) -> Tensor:
+        if fold.op == "keep":
+            return table
+        if fold.op == "assign":
+            hit, [last] = _last_updates(b, table, numbers, [terms], self.group)
+            return b.select(hit, last, table)
+        op = fold.op
+        if op == "subtract":
+            op, terms = "add", 0 - terms if terms.dtype.is_integer else -terms
+        if self._uses_products(fold, numbers.shape[1]):
+            return add_rows(b, table, numbers, terms, self.group or 1)
+        return reduce_rows(b, table, hits_of(b, numbers, table.size(1)), terms, op)
+
+
+def _last_cost(extents: Extents, dtype: DType, group: int | None) -> Cost:
+    lookup = dataclasses.replace(extents, positions=extents.height, height=extents.positions)
+    return Cost(ops=16, scratch=5 * extents.pairs, elements=2 * extents.pairs) + pick_cost(lookup, dtype, group)
+
+
+def _last_updates(
+    b: Builder, table: Tensor, numbers: Tensor, updates: Sequence[Tensor], group: int | None
+) -> tuple[Tensor, list[Tensor]]:
+    """Whether each element of the table has an update, and the last that it has."""
+    hits = hits_of(b, numbers, table.size(1))
+    last = b.reduce(b.select(hits, b.iota(hits.sizes(), 1, numbers.dtype), -1), "maximum", -1, [1])
+    return (last >= 0).broadcast(table.sizes(), [0, 1]), [pick(b, update, last, group) for update in updates]
+
+
+def _build(layout: RowLayout, split: Tiling, method: _Method, b: Builder) -> list[Tensor]:
+    rows = Rows(b, layout)
+    tables, numbers, updates = rows.tables(), rows.numbers(), rows.updates()
+    tiles = Tiles(b)
+
+    def update(batches: slice, columns: slice) -> list[Tensor]:
+        tile = [tiles.cut(table, batches, ALL, columns) for table in tables]
+        for span in split.spans("positions"):
+            news = [tiles.cut(update, batches, span, columns) for update in updates]
+            tile = method.apply(b, tile, tiles.cut(numbers, batches, span), news)
+            tiles.finish(tile)
+        return tile
+
+    def joined(pieces: list[list[Tensor]], dim: int) -> list[Tensor]:
+        return [join(b, parts, dim) for parts in zip(*pieces, strict=True)]
+
+    strips = [joined([update(batches, span) for span in split.spans("width")], 2) for batches in split.spans("batches")]
+    return rows.as_operands(joined(strips, 0))

@@ -1,0 +1,71 @@
+"""The patterns that lower `scatter` and `dynamic_update_slice`, and the strategies that they choose from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import shape_of
+from shlo_patterns.indexing.lowering import LowerAccess, Lowering, Strategy
+from shlo_patterns.indexing.normalize import scatter_access, slice_access
+from shlo_patterns.indexing.scatter import loop, onehot, rows, shifts, slices, static
+from shlo_patterns.indexing.scatter.computation import Computation
+from shlo_patterns.indexing.scatter.scatter import Scatter
+from shlo_patterns.target.budget import Cost, Plan
+
+ScatterStrategy: TypeAlias = Literal["auto", "rows", "slices", "onehot", "loop"]
+PartialWindows: TypeAlias = Literal["apply", "drop"]
+
+_STATIC = Strategy("static", static.plans)
+_ROWS = Strategy("rows", rows.plans, emits=("scatter",))
+_SLICES = Strategy("slices", slices.plans, emits=("dynamic_slice", "dynamic_update_slice"))
+_SHIFTS = Strategy("shifts", shifts.plans)
+_ONEHOT = Strategy("onehot", onehot.plans)
+_LOOP = Strategy("loop", loop.plans, emits=("while", "dynamic_slice", "dynamic_update_slice"))
+_STRATEGIES: dict[ScatterStrategy, list[Strategy[Scatter]]] = {
+    "auto": [_STATIC, _ROWS, _SLICES, _ONEHOT, _LOOP],
+    "rows": [_ROWS],
+    "slices": [_STATIC, _SLICES],
+    "onehot": [_ONEHOT],
+    "loop": [_LOOP],
+}
+
+
+@dataclass(frozen=True)
+class LowerScatter(LowerAccess):
+    """Lowers a scatter. Unless `scatter` is illegal, it may become a row scatter."""
+
+    root = "stablehlo.scatter"
+
+    strategy: ScatterStrategy = "auto"
+    partial_windows: PartialWindows = "apply"
+
+    def concerns(self, op: Operation) -> bool:
+        return "scatter" in self.illegal or not rows.is_row_scatter(op)
+
+    def match(self, op: Operation) -> Lowering:
+        access = scatter_access(op, "drop-windows" if self.partial_windows == "drop" else "drop-elements")
+        unique = "unique_indices" in op.attributes and op.attributes["unique_indices"].value
+        return self._choose(Scatter(access, Computation(op), unique), _STRATEGIES[self.strategy])
+
+    def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
+        results = lowering.plan.build(b)
+        return results if shape_of(lowering.access.operands[0]) else [result.reshape([]) for result in results]
+
+    def _choose(self, scatter: Scatter, strategies: Sequence[Strategy[Scatter]]) -> Lowering:
+        access = scatter.access
+        if access.is_empty:
+            return Lowering(access, "empty", Plan(Cost(3 * len(access.operands)), access.operand_tensors))
+        return self._cheapest(strategies, scatter, access)
+
+
+class LowerDynamicUpdateSlice(LowerScatter):
+    """Lowers a dynamic_update_slice, which is a scatter that assigns one clamped window."""
+
+    root = "stablehlo.dynamic_update_slice"
+
+    def match(self, op: Operation) -> Lowering:
+        scatter = Scatter(slice_access(op), Computation(op), unique=True)
+        return self._choose(scatter, [_STATIC, _ROWS, _SHIFTS, _ONEHOT])

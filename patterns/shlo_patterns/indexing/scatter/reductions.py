@@ -1,0 +1,68 @@
+"""Folds updates into the rows of a table by masking them and reducing."""
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.identities import identity_of
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import BOOL, DType, integer_type
+from shlo_patterns.indexing.shared.onehot import Extents, where_hit
+from shlo_patterns.target.budget import Cost
+
+
+def reduce_cost(extents: Extents, dtype: DType) -> Cost:
+    masked = extents.batches * (extents.positions + 1) * extents.height * extents.width
+    scratch = extents.pairs + masked * (1 + -(-dtype.bits // 8))
+    return Cost(40, scratch, elements=extents.pairs + masked * (8 if _needs_flags(dtype) else 2))
+
+
+def reduce_rows(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: str) -> Tensor:
+    """Folds each of `rows` into the row of the table that it hits, by the associative `stablehlo.<op>`."""
+    if _needs_flags(table.dtype):
+        return _reduce_flagged(b, table, hits, rows, op)
+    if table.dtype.is_float:
+        return _multiply_floats(b, table, hits, rows) if op == "multiply" else _extreme_floats(b, table, hits, rows, op)
+    identity = identity_of(op, table.dtype)
+    return b.elementwise(op, table, b.reduce(where_hit(b, hits, rows, [0, 1, 3], identity), op, identity, [1]))
+
+
+def _multiply_floats(b: Builder, table: Tensor, hits: Tensor, rows: Tensor) -> Tensor:
+    # The old value goes first, as in the scatter: a product of the updates alone may overflow where this does not.
+    factors = b.concatenate([_as_first(table), where_hit(b, hits, rows, [0, 1, 3], 1)], 1)
+    # Even a product with 1 flushes a subnormal on some back ends.
+    updated = b.reduce(hits, "or", False, [1]).broadcast(table.sizes(), [0, 1])
+    return b.select(updated, b.reduce(factors, "multiply", 1, [1]), table)
+
+
+def _extreme_floats(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: str) -> Tensor:
+    """Reduces integers that are ordered like the floats, since XLA's large float reductions lose NaN."""
+    integers = integer_type(table.dtype.bits)
+    least, greatest = integers.limits
+
+    def flipped(bits: Tensor) -> Tensor:
+        """Turns sign and magnitude into two's complement order, and back. Both extremes stand for NaN."""
+        return b.select(bits < 0, bits ^ greatest, bits)
+
+    def key(floats: Tensor) -> Tensor:
+        nan = greatest if op == "maximum" else least
+        return b.select(b.equal(floats, floats), flipped(floats.bitcast(integers)), nan)
+
+    return flipped(reduce_rows(b, key(table), hits, key(rows), op)).bitcast(table.dtype)
+
+
+def _needs_flags(dtype: DType) -> bool:
+    """Complex products have no exact identity, and the smallest floats no regular encoding."""
+    return dtype.is_complex or (dtype.is_float and dtype.bits <= 8)
+
+
+def _reduce_flagged(b: Builder, table: Tensor, hits: Tensor, rows: Tensor, op: str) -> Tensor:
+    def combine(has_lhs: Tensor, lhs: Tensor, has_rhs: Tensor, rhs: Tensor) -> list[Tensor]:
+        return [has_lhs | has_rhs, b.select(has_lhs, b.select(has_rhs, b.elementwise(op, lhs, rhs), lhs), rhs)]
+
+    first, sizes = _as_first(table), [*hits.sizes(), rows.size(2)]
+    flags = b.concatenate([b.full_like(first, True, BOOL), hits.broadcast(sizes, [0, 1, 2])], 1)
+    values = b.concatenate([first, rows.broadcast(sizes, [0, 1, 3])], 1)
+    return b.reduce_many([flags, values], [False, 0], [1], combine)[1]
+
+
+def _as_first(table: Tensor) -> Tensor:
+    batches, height, width = table.sizes()
+    return table.reshape([batches, 1, height, width])

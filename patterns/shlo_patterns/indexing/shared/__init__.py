@@ -1,0 +1,1 @@
+"""What the gather and the scatter lowerings have in common."""

@@ -1,0 +1,1 @@
+"""The algebras in which the steps of a loop compose associatively."""

@@ -1,0 +1,1 @@
+"""Steps that are affine in the state, over a semiring."""

@@ -1,0 +1,136 @@
+"""Works out, while the pass runs, the coefficient of a step that multiplies its state only by constants."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Node, static_starts
+from shlo_patterns.core.constants import constant_array, constant_scalar
+from shlo_patterns.core.types import Array
+from shlo_patterns.scan.algebras.lanes import Layout
+
+_MAX_ELEMENTS = 1 << 16
+_ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "divide": np.divide}
+_MULTIPLYING = ("multiply", "divide", "dot_general")
+
+
+class _NotConstant(Exception):
+    pass
+
+
+def constant_coefficient(component: Component, layout: Layout) -> Array | None:
+    """The coefficient in double precision: one for each lane, and a matrix if the order is above 1.
+
+    Column j of the matrix is what the step makes of basis vector j, once all that it adds is left out.
+    """
+    try:
+        with np.errstate(all="raise"):
+            constants: dict[Node, Array] = {}
+            columns = [_probe(component, layout, column, constants) for column in range(layout.order)]
+    except (_NotConstant, FloatingPointError, RecursionError):
+        return None
+    coefficient = np.stack(columns, -1) if layout.order > 1 else columns[0].reshape(layout.shapes[0])
+    for dim in range(coefficient.ndim - 2 * (layout.order > 1)):
+        if (coefficient == coefficient.take([0], dim)).all():
+            coefficient = coefficient.take([0], dim)
+    return coefficient if np.isfinite(coefficient).all() else None
+
+
+def _probe(component: Component, layout: Layout, column: int, constants: dict[Node, Array]) -> Array:
+    wide = np.complex128 if component.cycle[0].dtype.is_complex else np.float64
+    if any(node.size > _MAX_ELEMENTS for node in component.cycle):
+        raise _NotConstant
+    values, rows = {}, []
+    basis = np.split(np.eye(layout.order, dtype=wide)[column], np.cumsum(layout.widths)[:-1])
+    for index, (state, part) in enumerate(zip(component.states, basis, strict=True)):
+        shape = [1 if dim in layout.lanes[index] else size for dim, size in enumerate(state.before.shape)]
+        values[state.before] = np.broadcast_to(part.reshape(shape), state.before.shape)
+    for node in component.cycle:
+        if node.kind != "variable":
+            # An operand that is neither a multiplier nor made from the state is added, and so left out.
+            multiplies = node.kind in _MULTIPLYING
+            operands = [
+                values[x]
+                if x in values
+                else _constant(x, constants).astype(wide)
+                if multiplies
+                else np.zeros(x.shape, wide)
+                for x in node.operands
+            ]
+            values[node] = _evaluate(node, operands)
+    for index, state in enumerate(component.states):
+        lanes = layout.lanes[index]
+        row = values[state.after].transpose([*lanes, *layout.mixing(index)])
+        rows.append(row.reshape([*row.shape[: len(lanes)], layout.widths[index]]))
+    return np.concatenate(rows, -1)
+
+
+def _constant(node: Node, known: dict[Node, Array]) -> Array:
+    if node not in known:
+        if node.varies or node.size > _MAX_ELEMENTS or (node.dtype.is_integer and node.kind in _ARITHMETIC):
+            raise _NotConstant
+        if node.kind in ("constant", "outside"):
+            splat = constant_scalar(node.value)
+            array = constant_array(node.value) if splat is None else np.broadcast_to(splat, node.shape)
+        elif node.kind == "number":
+            array = np.array(node.params[0])
+        else:
+            array = _evaluate(node, [_constant(operand, known) for operand in node.operands])
+        if array is None:
+            raise _NotConstant
+        known[node] = np.asarray(array).astype(node.dtype.numpy)
+    return known[node]
+
+
+def _evaluate(node: Node, operands: Sequence[Array]) -> Array:
+    if not operands:
+        raise _NotConstant
+    x = np.asarray(operands[0])
+    match node.kind:
+        case kind if kind in _ARITHMETIC:
+            return np.asarray(_ARITHMETIC[kind](x, operands[1]))
+        case "convert" if node.dtype.real.is_float and (node.dtype.is_complex or x.dtype.kind != "c"):
+            return x
+        case "negate":
+            return -x
+        case "reshape":
+            return x.reshape(node.shape)
+        case "transpose":
+            return x.transpose(node.params)
+        case "reverse":
+            return np.flip(x, node.params)
+        case "concatenate":
+            return np.concatenate(operands, node.params[0])
+        case "broadcast_in_dim":
+            sizes = dict(zip(node.params, x.shape, strict=True))
+            x = x.transpose(np.argsort(node.params)).reshape([sizes.get(dim, 1) for dim in range(len(node.shape))])
+            return np.broadcast_to(x, node.shape)
+        case "read":
+            return x[_window(node.operands[1:], node.shape)]
+        case "write":
+            x = x.copy()
+            x[_window(node.operands[2:], node.operands[1].shape)] = operands[1]
+            return x
+        case "reduce" if node.variables:
+            return np.asarray(x.sum(tuple(node.op.attributes["dimensions"])) + operands[1])
+        case "dot_general":
+            return _dot(node, x, operands[1])
+    raise _NotConstant
+
+
+def _window(starts: Sequence[Node], shape: Sequence[int]) -> tuple[slice, ...]:
+    if (at := static_starts(starts)) is None:
+        raise _NotConstant
+    return tuple(slice(start, start + size) for start, size in zip(at, shape, strict=True))
+
+
+def _dot(node: Node, lhs: Array, rhs: Array) -> Array:
+    stacks = []
+    for index, x in enumerate((lhs, rhs)):
+        batch, contracted = node.params[index:4:2]
+        groups = [batch, [dim for dim in range(x.ndim) if dim not in (*batch, *contracted)], contracted]
+        sizes = [math.prod(x.shape[dim] for dim in group) for group in groups]
+        stacks.append(x.transpose([dim for group in groups for dim in group]).reshape(sizes))
+    return np.asarray(np.einsum("bik,bjk->bij", *stacks)).reshape(node.shape)

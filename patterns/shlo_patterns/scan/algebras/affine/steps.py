@@ -1,0 +1,67 @@
+"""`Affine`: the steps h -> coefficient * h + offset, over a semiring."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.emit.scans import Monoid, columns, folded
+from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, Numbers
+from shlo_patterns.scan.algebras.affine.constant_powers import ConstantPower
+
+
+@dataclass(frozen=True)
+class Affine:
+    """If the order is above 1, the state's last dimension is a vector of that length, and the coefficient a matrix."""
+
+    numbers: Numbers
+    order: int
+    coefficient: Coefficient | ConstantPower
+    offset: Tensor | None
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> Affine:
+        coefficient = self.coefficient.map(move)
+        return Affine(self.numbers, self.order, coefficient, None if self.offset is None else move(self.offset))
+
+    def then(self, later: Affine) -> Affine:
+        offset = later.offset if self.offset is None else later.apply(self.offset)
+        # All the steps of one scan have the same kind of coefficient.
+        coefficient = later.coefficient.after(self.coefficient, self.order)  # type: ignore[arg-type]
+        return Affine(self.numbers, self.order, coefficient, offset)
+
+    def blocks(self, size: int) -> Affine:
+        coefficient = self.coefficient
+        if self.order > 1 or not (isinstance(coefficient, Coefficient) and coefficient.needs_exponent):
+            return folded(self, size)
+        first, *others = columns(self, size)
+        offset = None if first.offset is None else functools.reduce(lambda h, step: step.apply(h), others, first.offset)
+        return Affine(self.numbers, 1, coefficient.block_products(size), offset)
+
+    def closed(self, state: Tensor) -> Affine:
+        coefficient = self.coefficient
+        if isinstance(coefficient, ConstantPower):
+            coefficient = coefficient.as_coefficient(state.rank + (self.order > 1))
+        return dataclasses.replace(self, coefficient=coefficient.closed())
+
+    def apply(self, state: Tensor) -> Tensor:
+        numbers, live = self.numbers, self.coefficient.live
+        if self.order > 1:
+            terms = self.coefficient.scale(numbers.with_dimension(state, -2))
+            terms = terms if live is None else numbers.b.select(live, terms, numbers.zero)
+            product, live = numbers.total(terms, [terms.rank - 1]), None
+        else:
+            product = self.coefficient.scale(state)
+        if self.offset is not None and numbers.semiring.plus:
+            product = numbers.plus(product, self.offset)
+        return product if live is None else numbers.b.select(live, product, self._offset_or_zero())
+
+    def as_monoid(self) -> Monoid | None:
+        plain = isinstance(self.coefficient, Coefficient) and not self.coefficient.parts
+        plus = self.numbers.semiring.plus
+        return Monoid(plus, self.numbers.zero, self.offset) if plain and plus and self.offset is not None else None
+
+    def _offset_or_zero(self) -> Tensor:
+        return self.numbers.b.constant(self.numbers.zero, self.numbers.dtype) if self.offset is None else self.offset

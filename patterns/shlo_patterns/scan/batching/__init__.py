@@ -1,0 +1,1 @@
+"""Computes the values of a loop's body for all steps at once."""

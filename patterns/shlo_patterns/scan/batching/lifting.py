@@ -1,0 +1,158 @@
+"""Lifts the ops that compute across elements to one more dimension in front, that of the steps."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.constants import dense_attribute
+from shlo_patterns.core.dims import GatherDims, ScatterDims
+from shlo_patterns.core.emitter import Region
+from shlo_patterns.core.host import Block, Operation
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import I64, element_type, shape_of
+from shlo_patterns.core.walking import attributes_of
+from shlo_patterns.emit.layout import reshaped
+
+_Rule = Callable[[Builder, Node, Sequence[Tensor], int], Sequence[Tensor]]
+
+
+def can_lift(node: Node) -> bool:
+    if node.kind not in _RULES or len(node.operands) != len(node.op.operands):
+        return False
+    if node.kind in ("reduce", "reduce_window"):
+        return not any(start.varies for start in node.operands[len(node.op.results) :])
+    if node.kind == "convolution":
+        return not node.operands[1].varies and node.op.attributes["batch_group_count"].value == 1
+    return True
+
+
+def lifted(b: Builder, node: Node, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The results of a node's op. Each operand has its full shape, behind one step or all of them."""
+    return _RULES[node.kind](b, node, operands, max(operand.shape[0] for operand in operands))
+
+
+def _again(
+    b: Builder, op: Operation, operands: Sequence[Tensor], shapes: Sequence[Sequence[int]], **changes: object
+) -> list[Tensor]:
+    attributes = {name: value for name, value in attributes_of(op).items() if "." not in name} | changes
+    types = [b.type(shape, element_type(result)) for shape, result in zip(shapes, op.results, strict=True)]
+    regions = [_copy(b, region.blocks[0]) for region in op.regions]
+    return b.results(b.create(op.name, operands, types, attributes, regions))
+
+
+def _copy(b: Builder, block: Block) -> Region:
+    return Region([value.type for value in block.arguments], lambda *arguments: b.inline(block, arguments))
+
+
+def _each(operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    return [x.broadcast([steps, *x.shape[1:]]) for x in operands]
+
+
+def _once(b: Builder, x: Tensor) -> Tensor:
+    return reshaped(b, x, x.shape[1:])
+
+
+def _shapes(op: Operation, steps: int) -> list[list[int]]:
+    return [[steps, *shape_of(result)] for result in op.results]
+
+
+def _shifted(dims: Sequence[int]) -> list[int]:
+    return [dim + 1 for dim in dims]
+
+
+def _on_last_dimensions(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    return _again(b, node.op, _each(operands, steps), _shapes(node.op, steps))
+
+
+def _sort(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    dim = node.op.attributes["dimension"].value if "dimension" in node.op.attributes else -1
+    return _again(b, node.op, _each(operands, steps), _shapes(node.op, steps), dimension=dim + (dim >= 0))
+
+
+def _reduce(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    op, count = node.op, len(node.op.results)
+    attributes = attributes_of(op)
+    changes: dict[str, object] = {
+        name: [1, *attributes[name]]
+        for name in ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
+        if name in attributes
+    }
+    if "dimensions" in attributes:
+        changes["dimensions"] = _shifted(attributes["dimensions"])
+    if "padding" in attributes:
+        padding = np.pad(np.array(attributes["padding"]).reshape(-1, 2), [(1, 0), (0, 0)])
+        changes["padding"] = dense_attribute(padding, b.type(padding.shape, I64))
+    inputs = [*_each(operands[:count], steps), *(_once(b, start) for start in operands[count:])]
+    return _again(b, op, inputs, _shapes(op, steps), **changes)
+
+
+def _dot(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    varying = [x.shape[0] == steps for x in operands]
+    both = [0] * all(varying)
+    fields = []
+    for index, side in enumerate(("lhs", "rhs")):
+        batch, contracted = ([dim + varying[index] for dim in dims] for dims in node.params[index:4:2])
+        fields += [f"{side}_batching_dimensions = {both + batch}", f"{side}_contracting_dimensions = {contracted}"]
+    # A step dimension that only one side has comes out as the first free dimension of that side.
+    at = 0 if both else len(node.params[0]) if varying[0] else len(node.operands[0].shape) - len(node.params[2])
+    attributes = {name: value for name, value in attributes_of(node.op).items() if "." not in name}
+    attributes["dot_dimension_numbers"] = b.attribute(f"#stablehlo.dot<{', '.join(fields)}>")
+    inputs = [x if varies else _once(b, x) for x, varies in zip(operands, varying, strict=True)]
+    result = b.op("dot_general", inputs, [*node.shape[:at], steps, *node.shape[at:]], node.dtype, **attributes)
+    return [result.transpose([at, *range(at), *range(at + 1, result.rank)])]
+
+
+def _convolution(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    """The steps join the batch."""
+    layouts = re.findall(r"\[([^\]]*)\]", str(node.op.attributes["dimension_numbers"]))
+    into, out = (layout.split(", ").index("b") for layout in layouts[::2])
+    x, shape = operands[0], node.shape
+    x = x.transpose([*range(1, into + 1), 0, *range(into + 1, x.rank)])
+    x = x.reshape([*x.shape[:into], steps * shape[out], *x.shape[into + 2 :]])
+    [y] = _again(b, node.op, [x, _once(b, operands[1])], [[*shape[:out], steps * shape[out], *shape[out + 1 :]]])
+    y = y.reshape([*shape[:out], steps, *shape[out:]])
+    return [y.transpose([out, *range(out), *range(out + 1, y.rank)])]
+
+
+def _gather(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    dims, arrays = GatherDims.from_op(node.op), operands[0]
+    each, sizes = [0] * (arrays.shape[0] == steps), list(node.op.attributes["slice_sizes"])
+    behind, rank = arrays.shape[1 + len(sizes) :], 1 + len(node.shape)
+    dims = GatherDims(
+        offset_dims=[*_shifted(dims.offset_dims), *range(rank, rank + len(behind))],
+        collapsed_slice_dims=[0] * (not each) + _shifted(dims.collapsed_slice_dims),
+        start_index_map=_shifted(dims.start_index_map),
+        operand_batching_dims=each + _shifted(dims.operand_batching_dims),
+        start_indices_batching_dims=each + _shifted(dims.start_indices_batching_dims),
+        index_vector_dim=dims.index_vector_dim + 1,
+    )
+    return [dims.build(b, arrays, _each(operands[1:], steps)[0], [1, *sizes, *behind])]
+
+
+def _scatter(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
+    dims, count = ScatterDims.from_op(node.op), len(node.op.results)
+    dims = ScatterDims(
+        update_window_dims=_shifted(dims.update_window_dims),
+        inserted_window_dims=_shifted(dims.inserted_window_dims),
+        scatter_dims_to_operand_dims=_shifted(dims.scatter_dims_to_operand_dims),
+        input_batching_dims=[0, *_shifted(dims.input_batching_dims)],
+        scatter_indices_batching_dims=[0, *_shifted(dims.scatter_indices_batching_dims)],
+        index_vector_dim=dims.index_vector_dim + 1,
+    )
+    tensors = _each(operands, steps)
+    return dims.build(b, tensors[:count], tensors[count], tensors[count + 1 :], node.op)
+
+
+_RULES: dict[str, _Rule] = {
+    "convolution": _convolution,
+    "dot_general": _dot,
+    "gather": _gather,
+    "reduce": _reduce,
+    "reduce_window": _reduce,
+    "scatter": _scatter,
+    "sort": _sort,
+    **dict.fromkeys(("bitcast_convert", "chlo.top_k", "cholesky", "fft", "triangular_solve"), _on_last_dimensions),
+}

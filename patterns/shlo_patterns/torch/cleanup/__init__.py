@@ -1,0 +1,1 @@
+"""Turns what torch-mlir's pipeline leaves into plain StableHLO."""

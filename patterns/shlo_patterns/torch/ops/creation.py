@@ -1,0 +1,75 @@
+"""Tensors made from numbers, which torch-mlir builds through f64, with dynamic shapes, or not at all."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.tensor import Arithmetic, Size, Tensor
+from shlo_patterns.core.types import DYNAMIC, F32, F64, I32, I64, Array
+from shlo_patterns.torch.dialect import torch_name
+from shlo_patterns.torch.pattern import AtenPattern, Call
+from shlo_patterns.torch.semantics.arrays import cast, cast_array, floor_divide
+
+
+class LowerArange(AtenPattern):
+    """arange as start + iota * step."""
+
+    ops = ("arange", "arange.start", "arange.start_step")
+
+    def arguments(self, op: Operation) -> list[Any]:
+        """Start, end and step."""
+        given = super().arguments(op)
+        return {"aten.arange": [0, given[0], 1], "aten.arange.start": [*given[:2], 1]}.get(torch_name(op), given[:3])
+
+    def lower(self, b: Builder, call: Call, start: Arithmetic, end: Arithmetic, step: Arithmetic) -> Tensor:
+        whole = all(x.dtype.is_integer if isinstance(x, Tensor) else isinstance(x, int) for x in (start, end, step))
+        length: Size = call.shape[0]
+        if length == DYNAMIC:
+            first, last, stride = (cast(b, x, I64 if whole else F64) for x in (start, end, step))
+            if not whole:
+                count = b.elementwise("ceil", (last - first) / stride)
+            else:
+                count = last - first if step == 1 else 0 - floor_divide(b, first - last, stride)
+            length = b.maximum(count, 0).astype(I32)
+        elif not whole and not any(isinstance(x, Tensor) for x in (start, step)):
+            return b.constant(self.compute(call, start, end, step), call.dtype)  # PyTorch computes these in f64.
+        dtype = call.dtype if call.dtype.is_integer or call.dtype == F64 else F32
+        steps = b.iota([length], 0, dtype)
+        steps = steps if step == 1 else steps * cast(b, step, dtype)
+        return steps if start == 0 else steps + cast(b, start, dtype)
+
+    def compute(self, call: Call, start: Any, end: Any, step: Any) -> Array:
+        length = math.ceil((end - start) / step) if call.shape[0] == DYNAMIC else call.shape[0]
+        return cast_array(start + np.arange(length) * step, call.dtype)
+
+    def repair(self, call: Call, start: Any, end: Any, step: Any) -> None:
+        for bound in (start, end, step):
+            if isinstance(bound, np.ndarray):
+                bound[...] = np.nan_to_num(bound % 7) // 1 + 1
+        if isinstance(start, np.ndarray) and not isinstance(end, np.ndarray):
+            start += end - 8
+        elif isinstance(end, np.ndarray):
+            end += start
+
+
+class LowerUnsignedLiteral(Pattern[Operation]):
+    """A literal of unsigned integers as a constant, which torch-mlir would give a signed type."""
+
+    root = "torch.vtensor.literal"
+
+    def concerns(self, op: Operation) -> bool:
+        return ",ui" in str(op.result.type)
+
+    def match(self, op: Operation) -> Operation:
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Any]:
+        value = op.attributes["value"]
+        constant = b.create("stablehlo.constant", [], [value.type], {"value": value})
+        # Without the conversion, the cast would be folded back into a literal.
+        copy = b.create("stablehlo.convert", [constant.result], [value.type])
+        return [b.create("torch_c.from_builtin_tensor", [copy.result], [op.result.type]).result]

@@ -1,0 +1,57 @@
+"""The quotients that go with `fmod` and `remainder`. torch-mlir divides integers in f64, which loses digits."""
+
+from typing import Any
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.tensor import Arithmetic, Scalar, Tensor
+from shlo_patterns.core.types import Array
+from shlo_patterns.torch.dialect import is_constant
+from shlo_patterns.torch.ops.remainder import opposes, promoted, repair_divisor
+from shlo_patterns.torch.pattern import AtenPattern, Call
+from shlo_patterns.torch.semantics.arrays import cast_array, floor_divide
+
+
+class LowerRoundedDivision(AtenPattern):
+    """A division that rounds down or toward zero, without leaving its type."""
+
+    ops = ("div.Tensor_mode", "div.Scalar_mode", "floor_divide", "floor_divide.Scalar")
+
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and not is_constant(op.operands[len(op.operands) - 1], None)
+
+    def lower(self, b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic, mode: str = "floor") -> Tensor:
+        if mode not in ("floor", "trunc"):
+            raise Decline(f"there is no rounding mode {mode!r}")
+        lhs, rhs = promoted(b, call, lhs, rhs)
+        if call.dtype.is_integer:
+            return floor_divide(b, lhs, rhs) if mode == "floor" else b.divide(lhs, rhs)
+        plain = lhs / rhs
+        if mode == "trunc":
+            return b.select(plain < 0, b.elementwise("ceil", plain), b.elementwise("floor", plain))
+        # As in Python, the quotient agrees with the remainder: 1 // 0.1 is 9, though 1 / 0.1 is 10.
+        rest = b.elementwise("remainder", lhs, rhs)
+        nearly_whole = (lhs - rest) / rhs
+        nearly_whole = b.select(opposes(b, rest, rhs), nearly_whole - 1, nearly_whole)
+        whole = b.elementwise("floor", nearly_whole)
+        whole = b.select(nearly_whole - whole > 0.5, whole + 1, whole)
+        return b.select(b.equal(rhs, 0), plain, b.select(b.equal(nearly_whole, 0), plain * 0, whole))
+
+    def compute(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar, mode: str = "floor") -> Array:
+        x, y = cast_array(lhs, call.dtype), cast_array(rhs, call.dtype)
+        rest = np.fmod(x, y)
+        if call.dtype.is_integer:
+            return np.asarray((x if mode == "floor" else x - rest) // y)
+        if mode == "trunc":
+            return np.asarray(np.trunc(x / y))
+        quotient = (x - rest) / y - ((rest != 0) & ((rest < 0) != (y < 0))).astype(x.dtype)
+        whole = np.floor(quotient) + (quotient - np.floor(quotient) > 0.5).astype(x.dtype)
+        return np.where(y == 0, x / y, np.where(quotient == 0, np.copysign(np.zeros_like(x), x / y), whole))
+
+    def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar, *_: Any) -> None:
+        repair_divisor(call, rhs)
+        if call.dtype.kind == "signed" and isinstance(lhs, np.ndarray):
+            lhs[lhs == call.dtype.limits[0]] = 0  # Its quotient by -1 overflows.

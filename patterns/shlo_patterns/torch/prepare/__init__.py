@@ -1,0 +1,1 @@
+"""Rewrites within the Torch dialect, which run before any op is lowered."""

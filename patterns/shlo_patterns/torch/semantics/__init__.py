@@ -1,0 +1,1 @@
+"""PyTorch's rules for indexing, broadcasting and conversion."""

@@ -1,0 +1,1 @@
+"""Takes a framework's own programs through the passes."""

@@ -1,0 +1,1 @@
+"""Runs JAX functions through the passes."""

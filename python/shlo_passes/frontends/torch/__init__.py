@@ -1,0 +1,1 @@
+"""Takes PyTorch models to StableHLO."""

@@ -1,0 +1,88 @@
+"""Runs passes in order, on the pass manager of the host that owns the module."""
+
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from shlo_passes.pipeline.base import Stage
+from shlo_passes.pipeline.native import NativePass
+from shlo_passes.pipeline.parsing import Step
+from shlo_passes.toolchain.bindings import load_stablehlo
+from shlo_passes.toolchain.diagnostics import describe_mlir_error
+from shlo_passes.toolchain.reading import in_default_bindings
+from shlo_patterns.core.driver import Driver, Rewrite
+from shlo_patterns.core.errors import Error, PassError, UsageError
+from shlo_patterns.core.host import Context, Module, Operation, host_of
+from shlo_patterns.core.remarks import Remark
+
+Instrument = Callable[[Step, Module], AbstractContextManager[object]]
+
+
+@dataclass
+class Pipeline:
+    """Some steps, and a record of what they have done."""
+
+    steps: Sequence[Step]
+    observer: Callable[[Rewrite], None] | None = None
+    """Sees each rewrite of one of our patterns, just before it is committed."""
+    instrument: Instrument = lambda step, module: nullcontext()
+    """Wraps the run of each step."""
+    remarks: list[Remark] = field(default_factory=list)
+    native_work: list[str] = field(default_factory=list)
+    """The native pipelines that were scheduled, whose changes no observer sees."""
+
+    def run_in_place(self, module: Module) -> None:
+        for step in self.steps:
+            self._run_step(step, module)
+
+    def run(self, module: Module) -> Module:
+        """Like `run_in_place`, but leaves torch-mlir for a native pass that only the default bindings have."""
+        for step in self.steps:
+            if isinstance(step, NativePass) and not step.pipeline_for(module.context):
+                module = in_default_bindings(module)
+            self._run_step(step, module)
+        return module
+
+    def add_to(self, manager: Any, context: Context) -> None:
+        for step in self.steps:
+            self._schedule(step, manager, context)
+
+    def _run_step(self, step: Step, module: Module) -> None:
+        host, op = host_of(module), module.operation
+        manager = host.passmanager.PassManager(op.name, op.context)
+        load_stablehlo(op.context)
+        self._schedule(step, manager, op.context)
+        with self.instrument(step, module):
+            try:
+                manager.run(op)
+            except host.ir.MLIRError as error:
+                raise PassError(f"{describe_mlir_error(error)}\nerror: pass {step.name} failed") from None
+
+    def _schedule(self, step: Step, manager: Any, context: Context) -> None:
+        driver = Driver(step.name, self.remarks, self.observer)
+        for stage in _stages_of(step, context):
+            if isinstance(stage, str):
+                manager.add(stage)
+                self.native_work.append(stage)
+            else:
+                manager.add(functools.partial(_run_stage, stage, driver), name=step.name, argument=step.name)
+
+
+def _stages_of(step: Step, context: Context) -> Sequence[Stage]:
+    if not isinstance(step, NativePass):
+        return step._stages(host_of(context))
+    if native := step.pipeline_for(context):
+        return [native]
+    raise UsageError(f"the bindings {host_of(context).root} have no pass {step.name!r}")
+
+
+def _run_stage(stage: Callable[[Operation, Driver], object], driver: Driver, op: Operation, _: object) -> None:
+    load_stablehlo(op.context)
+    try:
+        stage(op.operation, driver)
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        raise PassError(f"pass {driver.pass_name} failed: {type(error).__name__}: {error}") from error

@@ -1,0 +1,1 @@
+"""Runs both programs of a pair and judges their results."""

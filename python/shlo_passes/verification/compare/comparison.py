@@ -1,0 +1,181 @@
+"""Compares the two sides of a pair, trial by trial, within the time limit."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shlo_passes.verification.compare.judging import EndlessLoop, Judge, WrongTypes
+from shlo_passes.verification.compare.planning import FEWEST_TRIALS, USUAL_TRIALS, Plan, TooLarge, plans_for
+from shlo_passes.verification.inputs import drawing
+from shlo_passes.verification.inputs.shrinking import shrink
+from shlo_passes.verification.inputs.sizes import likely_shapes, other_shapes
+from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
+from shlo_passes.verification.program import CannotCheck, Engine, Survey
+from shlo_passes.verification.settings import Settings
+from shlo_passes.verification.verdict import Difference, Finding, worst_finding
+from shlo_passes.verification.worker.client import TimedOut, Worker
+from shlo_patterns.core.types import DYNAMIC, Array, Shape
+
+_SHAPES_TRIED = 3
+_SECONDS_TO_CONFIRM = 15.0
+_TRIALS_AFTER_XLA = 3
+_SECONDS_AFTER_XLA = 4.0
+_SECONDS_TO_SHRINK = 2.0
+_MOST_SHRINKS = 600
+
+
+def compare(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None = None) -> Finding:
+    """On the given inputs, or else on drawn ones."""
+    try:
+        with worker.limited_to(settings.timeout):
+            return _Comparison(pair, worker, settings, inputs).run()
+    except CannotCheck as reason:
+        return Finding("unchecked", str(reason), is_too_large=isinstance(reason, TooLarge))
+    except WrongTypes as reason:
+        return Finding("differs", str(reason), trials=1)
+
+
+class _Comparison:
+    def __init__(self, pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None) -> None:
+        self._pair, self._worker, self._settings, self._inputs = pair, worker, settings, inputs
+
+    def run(self) -> Finding:
+        shape_sets, findings = self._shape_sets(), []
+        for shapes in shape_sets:
+            findings.append(self._at_shapes(shapes, share=len(shape_sets)))
+            if findings[-1].outcome == "differs":
+                break
+        return replace(worst_finding(findings), trials=sum(finding.trials for finding in findings))
+
+    def _judge(self, engine: Engine, *, limits_loops: bool = True) -> Judge:
+        limits_loops = limits_loops and self._inputs is None
+        return Judge(self._pair, self._worker, engine, self._settings, limits_loops=limits_loops)
+
+    def _shape_sets(self) -> list[tuple[Shape, ...]]:
+        """Sizes for the dynamic dimensions that the original accepts."""
+        parameters = self._pair.parameters
+        if self._inputs is not None:
+            return [tuple(array.shape for array in self._inputs)]
+        if not any(DYNAMIC in parameter.shape for parameter in parameters):
+            return [tuple(parameter.shape for parameter in parameters)]
+        refusals: list[CannotCheck] = []
+        for candidates, count in ((likely_shapes(parameters), _SHAPES_TRIED), (other_shapes(parameters), 1)):
+            if accepted := list(itertools.islice(self._accepted(candidates, refusals), count)):
+                return list(dict.fromkeys(accepted))
+        raise CannotCheck(f"no small sizes fit its dynamic dimensions: {refusals[0]}")
+
+    def _accepted(
+        self, candidates: Iterable[tuple[Shape, ...]], refusals: list[CannotCheck]
+    ) -> Iterator[tuple[Shape, ...]]:
+        for shapes in candidates:
+            try:
+                if isinstance(self._pair.before, NumpyFunction):  # It may choose other sizes.
+                    dtypes = (parameter.dtype.numpy for parameter in self._pair.parameters)
+                    yield tuple(array.shape for array in self._valid(list(map(np.ones, shapes, dtypes))))
+                else:
+                    self._worker.survey(self._judge("interpreter").programs(shapes)[0])
+                    yield shapes
+            except TimedOut:
+                raise
+            except CannotCheck as reason:
+                refusals.append(reason)
+
+    def _valid(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        before = self._pair.before
+        return before.make_valid(inputs) if isinstance(before, NumpyFunction) else inputs
+
+    def _at_shapes(self, shapes: tuple[Shape, ...], share: int) -> Finding:
+        surveys = [self._worker.survey(program) for program in self._judge("interpreter").programs(shapes)]
+        runs_once = self._inputs is not None or not any(parameter.type.size for parameter in surveys[0].parameters)
+        plans = plans_for(surveys, self._settings, runs_once=runs_once)
+        failures: list[CannotCheck] = []
+        for plan in plans:
+            if not self._settings.trials:
+                plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, USUAL_TRIALS)))
+            try:
+                finding = self._follow(plan, surveys)
+                if finding.outcome == "agrees" and plan.engine == "XLA" and not failures:
+                    return self._with_subnormals(plans[-1], surveys) or finding
+                return finding
+            except TimedOut:
+                raise
+            except CannotCheck as reason:  # Each engine lacks some ops that the other has.
+                failures.append(reason)
+        raise failures[0]
+
+    def _with_subnormals(self, plan: Plan, surveys: Sequence[Survey]) -> Finding | None:
+        """A difference in a few more trials on the interpreter, which draws what XLA would flush."""
+        seconds = plan.seconds_per_trial * _TRIALS_AFTER_XLA
+        is_cheap = plan.engine == "interpreter" and seconds < min(_SECONDS_AFTER_XLA, self._worker.seconds_left / 8)
+        if is_cheap and self._inputs is None and self._diet().has_extremes:
+            with contextlib.suppress(CannotCheck):
+                finding = self._follow(replace(plan, trials=_TRIALS_AFTER_XLA), surveys)
+                return finding if finding.outcome == "differs" else None
+        return None
+
+    def _follow(self, plan: Plan, surveys: Sequence[Survey], *, limits_loops: bool = True) -> Finding:
+        judge, done = self._judge(plan.engine, limits_loops=limits_loops), 0
+        for inputs in self._paced(itertools.islice(self._trials(surveys, plan.engine), plan.trials)):
+            with contextlib.suppress(EndlessLoop):
+                difference, done = judge.difference(inputs), done + 1
+                if difference:
+                    return replace(self._reported(difference, judge, plan, surveys), trials=done)
+        if not done:
+            return self._follow(plan, surveys, limits_loops=False)
+        if blind_spot := judge.blind_spot:
+            return Finding("unchecked", blind_spot, plan.engine, done)
+        return Finding("agrees", engine=plan.engine, trials=done)
+
+    def _paced(self, trials: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
+        """Ends early, or gives up early, where trials turn out slower than estimated."""
+        is_adaptive, times_left = not self._settings.trials, []
+        for done, inputs in enumerate(trials):
+            times_left.append(left := self._worker.seconds_left)
+            if is_adaptive and done >= FEWEST_TRIALS and left < self._settings.timeout / 2:
+                return
+            seconds = times_left[1] - left if done == 2 else 0  # The first trial also compiles.
+            if is_adaptive and seconds > 1 and seconds * (FEWEST_TRIALS - done) > left:
+                raise TooLarge(f"it is too large to run: at {seconds:.2g} s a trial it would time out")
+            yield inputs
+
+    def _trials(self, surveys: Sequence[Survey], engine: Engine) -> Iterator[Sequence[Array]]:
+        if self._inputs is not None:
+            yield self._inputs
+            return
+        yield from map(self._valid, drawing.Drawer(surveys[:2], self._diet(), engine).trials(self._settings.seed))
+
+    def _diet(self) -> drawing.Diet:
+        allowance = self._pair.allowance
+        if allowance.assumes_finite:
+            return drawing.FINITE
+        if allowance.reordered:
+            return drawing.REORDERED
+        return drawing.TOLERANT if self._settings.has_tolerance else drawing.EXACT
+
+    def _reported(self, difference: Difference, judge: Judge, plan: Plan, surveys: Sequence[Survey]) -> Finding:
+        def find(inputs: Sequence[Array]) -> Difference | None:
+            with contextlib.suppress(EndlessLoop):
+                return judge.difference(self._valid(inputs))
+            return None
+
+        if plan.engine == "XLA" and self._may_be_xlas_own(difference, surveys):
+            raise TooLarge("it is too large for the interpreter, and XLA does not compute it exactly enough")
+        if self._inputs is None:
+            attempts = min(int(_SECONDS_TO_SHRINK / plan.seconds_per_trial), _MOST_SHRINKS)
+            difference = shrink(difference, find, attempts)
+        return Finding("differs", engine=plan.engine, difference=difference)
+
+    def _may_be_xlas_own(self, difference: Difference, surveys: Sequence[Survey]) -> bool:
+        """Asks the interpreter if there is time, and else allows for the order in which XLA sums a contraction."""
+        seconds = sum(survey.seconds["interpreter"] for survey in surveys)
+        if seconds < min(_SECONDS_TO_CONFIRM, self._worker.seconds_left / 3):
+            judge = self._judge("interpreter")
+        else:
+            lenient = replace(self._pair, allowance=self._pair.allowance | Allowance(CONTRACTIONS))
+            judge = Judge(lenient, self._worker, "XLA", self._settings, limits_loops=self._inputs is None)
+        with contextlib.suppress(CannotCheck, EndlessLoop):
+            return judge.difference(difference.inputs) is None
+        return False

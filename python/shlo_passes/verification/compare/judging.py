@@ -1,0 +1,197 @@
+"""Judges one set of inputs: runs both sides, and looks for a difference that nothing excuses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shlo_passes.verification.compare.error_bound import ErrorBound
+from shlo_passes.verification.floats import float_format, same_bits, widened_array
+from shlo_passes.verification.pair import CONTRACTIONS, NumpyFunction, Pair
+from shlo_passes.verification.program import Engine, Program, Survey, TensorType
+from shlo_passes.verification.settings import Settings
+from shlo_passes.verification.verdict import Difference, number_text
+from shlo_passes.verification.worker.client import Worker
+from shlo_patterns.core.types import Array, DType, Shape
+
+_OTHER_OPEN_VALUES = (0, -1, 1, 2, 2**31 - 1, -(2**31))
+_CONSTANTS_AS_OPEN_VALUES = 4
+
+
+class EndlessLoop(Exception):
+    """The original does not end soon on these inputs."""
+
+
+class WrongTypes(Exception):
+    """The two sides differ before any value does."""
+
+
+@dataclass
+class _Result:
+    """One result in one trial. A position is right, wrong, or neither if it is excused."""
+
+    expected: Array
+    actual: Array
+    dtype: DType
+    right: Array
+    wrong: Array
+    bound: ErrorBound | None = None
+    excuse: str | None = None
+
+    def accept(self, positions: Array) -> None:
+        self.right, self.wrong = self.right | positions, self.wrong & ~positions
+
+    def leave_out(self, positions: Array, excuse: str | None) -> None:
+        self.right, self.wrong = self.right & ~positions, self.wrong & ~positions
+        self.excuse = excuse if excuse and positions.any() else self.excuse
+
+
+class Judge:
+    """Also keeps a tally of which results it has really been able to judge."""
+
+    def __init__(self, pair: Pair, worker: Worker, engine: Engine, settings: Settings, *, limits_loops: bool) -> None:
+        self._pair, self._worker, self._engine = pair, worker, engine
+        self._settings, self._limits_loops = settings, limits_loops
+        self._confirmed: set[int] = set()
+        self._excuses: dict[int, str] = {}
+        self._op_without_bound: str | None = None
+        # No order of a scatter's updates drops an infinity. A scan may, where its coefficient is zero.
+        allowance = pair.allowance
+        self._keeps_specials = allowance.reordered == {"stablehlo.scatter"} and not pair.has_checked_parts
+
+    def programs(self, shapes: Sequence[Shape]) -> list[Program]:
+        """What a trial runs: the original first, if that is a program."""
+        sides = [side for side in (self._pair.before, self._pair.after) if isinstance(side, Program)]
+        bounds = [self._bounds_program(inputs_are_finite=True)] if self._pair.allowance.reordered else []
+        return [self._fitted(program, shapes) for program in (*sides, *bounds)]
+
+    @property
+    def blind_spot(self) -> str | None:
+        """Why the trials so far say too little, though they found no difference."""
+        if self._op_without_bound and not self._pair.has_checked_parts:
+            return f"its results differ, and no bound is known for what reordering does to {self._op_without_bound}"
+        blind = [(number, excuse) for number, excuse in self._excuses.items() if number not in self._confirmed]
+        return "result {} was judged on no input: {}".format(*blind[0]) if blind else None
+
+    def difference(self, inputs: Sequence[Array]) -> Difference | None:
+        with np.errstate(all="ignore"):
+            results = self._results(inputs)
+            if self._pair.allowance.assumes_finite:
+                self._excuse_infinities(results, inputs)
+            if self._pair.allowance.reordered and _any_wrong(results):
+                self._apply_bounds(results, inputs)
+            self._excuse_open_positions(results, inputs)
+            self._tally(results)
+        for number, result in enumerate(results):
+            if result.wrong.any():
+                at = tuple(int(i) for i in np.unravel_index(np.argmax(result.wrong), result.wrong.shape))
+                expected = number_text(result.expected[at]) + (result.bound.describe(at) if result.bound else "")
+                actual, all_expected = number_text(result.actual[at]), [each.expected for each in results]
+                return Difference(inputs, number, at, expected, actual, self._pair, all_expected)
+        return None
+
+    def _results(self, inputs: Sequence[Array]) -> list[_Result]:
+        before, after = self._pair.before, self._pair.after
+        expected = before.compute(inputs) if isinstance(before, NumpyFunction) else self._run(before, inputs)
+        actual = self._run(after, inputs, must_end=True)
+        wanted, given = ([(array.shape, array.dtype) for array in side] for side in (expected, actual))
+        if wanted != given:
+            types = (", ".join(str(TensorType.of_array(array)) for array in side) for side in (expected, actual))
+            raise WrongTypes("expected results of type ({}), got ({})".format(*types))
+        results = []
+        for x, y, type_ in zip(expected, actual, self._survey(after, inputs).results, strict=False):
+            right = self._matches(x, y, type_.dtype)
+            results.append(_Result(x, y, type_.dtype, right, np.asarray(~right)))
+        return results
+
+    def _matches(self, expected: Array, actual: Array, dtype: DType) -> Array:
+        matches, settings = same_bits(expected, actual), self._settings
+        if matches.all() or not dtype.real.is_float:
+            return matches
+        expected, actual = widened_array(expected), widened_array(actual)
+        if settings.has_tolerance:
+            matches = matches | np.isclose(actual, expected, settings.rtol, settings.atol)
+        if self._engine == "XLA":  # It flushes subnormals in some ops and not in others.
+            larger = np.maximum(abs(expected), abs(actual))
+            matches = matches | ((larger > 0) & (larger < float_format(dtype).least_normal))
+        return matches
+
+    def _excuse_infinities(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        for result in results:
+            is_finite = np.isfinite(result.actual) & np.isfinite(result.expected) & _are_finite(inputs)
+            result.leave_out(result.wrong & ~is_finite, "it is promised only within the finite range")
+
+    def _apply_bounds(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        program = self._bounds_program(inputs_are_finite=_are_finite(inputs))
+        survey = self._survey(program, inputs)
+        tensors = self._run(program, inputs, must_end=True) if survey.bounded_results else []
+        sizes = [abs(array) for array in inputs if array.dtype.kind not in "biu"]
+        largest = max((float(size.max(initial=1, where=np.isfinite(size))) for size in sizes), default=1)
+        for place, number in enumerate(survey.bounded_results):
+            result, (value, size, rounding) = results[number], tensors[3 * place : 3 * place + 3]
+            result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
+            result.accept(bound.holds_for(result.actual, keeps_zero_sign=not self._pair.allowance.assumes_finite))
+            unknown = ~bound.is_known
+            if self._keeps_specials and result.dtype.is_float:
+                unknown = unknown & ~bound.loses_a_special(result.actual)
+            result.leave_out(result.wrong & unknown, "reordering leaves it without an error bound")
+            if result.excuse:
+                self._op_without_bound = survey.op_without_bound
+
+    def _bounds_program(self, *, inputs_are_finite: bool) -> Program:
+        # A NumPy reference has no IR to derive a bound from, but its replacement sums the same terms.
+        original = self._pair.before if isinstance(self._pair.before, Program) else self._pair.after
+        # XLA sums a contraction in an order that depends on its shape.
+        reordered = self._pair.allowance.reordered | (CONTRACTIONS if self._engine == "XLA" else frozenset())
+        return replace(original, bounds=reordered, inputs_are_finite=inputs_are_finite)
+
+    def _excuse_open_positions(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        """Runs the original with other numbers for what the spec leaves open, and leaves out what changes."""
+        before = self._pair.before
+        if not isinstance(before, Program) or not (survey := self._survey(before, inputs)).has_open_results:
+            return
+        constants = [number for number in survey.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
+        excuse = "each broke a promise that indices are unique or sorted" if survey.has_promises else None
+        for turn, value in enumerate(dict.fromkeys([*_OTHER_OPEN_VALUES, *constants])):
+            # Two sides that break a promise alike match, but that confirms nothing.
+            if not (_any_wrong(results) or (survey.has_promises and turn == 0)):
+                return
+            for result, other in zip(results, self._run(replace(before, open_value=value), inputs), strict=True):
+                result.leave_out(~same_bits(result.expected, other), excuse)
+
+    def _tally(self, results: Sequence[_Result]) -> None:
+        for number, result in enumerate(results):
+            if result.excuse:
+                self._excuses.setdefault(number, result.excuse)
+            if number not in self._confirmed:
+                telling = result.right
+                if self._pair.allowance.reordered and result.dtype.real.is_float:  # Any order keeps these.
+                    telling = telling & (result.expected != 0) & np.isfinite(result.expected)
+                if telling.any():
+                    self._confirmed.add(number)
+
+    def _fitted(self, program: Program, shapes: Sequence[Shape]) -> Program:
+        may_fuse = bool(self._pair.allowance.reordered - CONTRACTIONS)
+        return replace(
+            program, shapes=tuple(shapes), engine=self._engine, limits_loops=self._limits_loops, may_fuse=may_fuse
+        )
+
+    def _survey(self, program: Program, inputs: Sequence[Array]) -> Survey:
+        return self._worker.survey(self._fitted(program, [array.shape for array in inputs]))
+
+    def _run(self, program: Program, inputs: Sequence[Array], *, must_end: bool = False) -> list[Array]:
+        program = self._fitted(program, [array.shape for array in inputs])
+        results = self._worker.run(program, inputs)
+        if self._limits_loops and results.pop():
+            if not must_end:
+                raise EndlessLoop
+            return self._worker.run(replace(program, limits_loops=False), inputs)
+        return results
+
+
+def _are_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays)
+
+
+def _any_wrong(results: Sequence[_Result]) -> bool:
+    return any(result.wrong.any() for result in results)

@@ -1,0 +1,76 @@
+"""Chooses where to run a comparison, and how often."""
+
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shlo_passes.verification.inputs.drawing import tables_among
+from shlo_passes.verification.program import CannotCheck, Engine, Survey
+from shlo_passes.verification.settings import Settings
+
+USUAL_TRIALS = 36
+"""Enough to give every kind of input a turn."""
+FEWEST_TRIALS = 8
+_MOST_TRIALS: dict[Engine, int] = {"interpreter": 400, "XLA": 2 * USUAL_TRIALS}
+_SECONDS_FOR_EXTRA_TRIALS = 0.4
+_SECONDS_WORTH_XLA = 5.0
+"""Below this, starting XLA saves little, and the interpreter is the more exact."""
+_SECONDS_ON_XLA = 6.0
+_SECONDS_PER_TRIAL = 1e-3
+_SECONDS_PER_ELEMENT_SENT = 4e-8
+_MOST_ELEMENTS: dict[Engine, int] = {"interpreter": 1 << 26, "XLA": 1 << 30}
+_MOST_ELEMENTS_SENT = 1 << 27
+
+
+class TooLarge(CannotCheck):
+    pass
+
+
+@dataclass(frozen=True)
+class Plan:
+    engine: Engine
+    trials: int
+    seconds_per_trial: float
+
+
+def plans_for(surveys: Sequence[Survey], settings: Settings, *, runs_once: bool) -> list[Plan]:
+    """The ways to run these programs that fit the time limit, best first."""
+    sent = sum(parameter.type.size for parameter in surveys[0].parameters)
+    sent += sum(type_.size for survey in surveys for type_ in survey.results)
+    largest = max(survey.largest_tensor for survey in surveys)
+    engines: list[Engine] = ["interpreter", "XLA"] if _has_jax() else ["interpreter"]
+    engines = [engine for engine in engines if largest <= _MOST_ELEMENTS[engine] and sent <= _MOST_ELEMENTS_SENT]
+    if not engines:
+        raise TooLarge(f"it is too large to run: its tensors have {max(largest, sent):,} elements")
+
+    kept = sum(surveys[0].parameters[slot].type.size for slot in tables_among(surveys[0].parameters))
+    overhead = _SECONDS_PER_TRIAL + (sent - kept + kept / 4) * _SECONDS_PER_ELEMENT_SENT
+    seconds = {engine: sum(survey.seconds[engine] for survey in surveys) + overhead for engine in engines}
+    usual, fewest = (1, 1) if runs_once else (USUAL_TRIALS, min(FEWEST_TRIALS, settings.trials or FEWEST_TRIALS))
+    if seconds.get("interpreter", 0) * usual > _SECONDS_WORTH_XLA:
+        engines.reverse()
+    plans = [
+        Plan(engine, 1 if runs_once else settings.trials or _trials(engine, seconds[engine]), seconds[engine])
+        for engine in engines
+        if seconds[engine] * fewest <= max(settings.timeout / 3, _SECONDS_WORTH_XLA)
+    ]
+    if not plans:
+        hint = "" if _has_jax() else "; with jax installed, XLA would be tried"
+        raise TooLarge(
+            f"it is too large to run: at about {min(seconds.values()):.2g} s a run it would time out, "
+            f"as the time limit is {settings.timeout:g} s{hint}"
+        )
+    return plans
+
+
+def _trials(engine: Engine, seconds: float) -> int:
+    affordable = int((_SECONDS_ON_XLA if engine == "XLA" else 2 * _SECONDS_WORTH_XLA) / seconds)
+    extra = min(int(_SECONDS_FOR_EXTRA_TRIALS / seconds), _MOST_TRIALS[engine])
+    return max(extra, min(affordable, USUAL_TRIALS), FEWEST_TRIALS)
+
+
+def _has_jax() -> bool:
+    try:
+        return importlib.util.find_spec("jax") is not None
+    except (ImportError, ValueError):
+        return False

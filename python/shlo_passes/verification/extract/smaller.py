@@ -1,0 +1,101 @@
+"""Makes a smaller instance of a rewrite that is too large to run: the same pattern, on the op with smaller sizes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from shlo_passes.toolchain.bindings import default_bindings
+from shlo_passes.verification.extract.cutting import Cut, cut_out
+from shlo_passes.verification.program import CannotCheck, Program
+from shlo_patterns.core.constants import constant_scalar, dense_attribute
+from shlo_patterns.core.driver import Driver, Rewrite
+from shlo_patterns.core.errors import Decline, Error
+from shlo_patterns.core.host import Operation, Value, host_of
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.types import element_type, is_tensor, shape_of
+from shlo_patterns.core.walking import attributes_of, walk
+
+_LARGEST_KEPT = 64
+_NEARBY = 8
+"""A number this close to a size, such as the last row or the steps of a loop, shrinks along with it."""
+
+
+def smaller_instances(original: Program, pattern: Pattern[Any], pass_name: str) -> list[Cut]:
+    """None if the op does not stay valid with other sizes, or if the pattern then declines it."""
+    ir, cuts = default_bindings().host.ir, []
+
+    def observe(rewrite: Rewrite) -> None:
+        cuts.append(cut_out(rewrite))
+
+    with default_bindings().context(allow_unregistered=True), ir.Location.unknown():
+        try:
+            module = ir.Module.parse(original.text)
+            sizes = _small_sizes(_large_sizes(module.operation))
+            _resize(module.operation, lambda number: _resized(number, sizes))
+            module.operation.verify()
+            name = list(module.body.operations[0].regions[0].blocks[0])[-2].operation.name
+            driver = Driver(pass_name, observer=observe)
+            driver.apply(module.operation, [pattern])
+        except (ir.MLIRError, CannotCheck, Decline, Error, ValueError):
+            return []
+    is_whole = not any(remark.op == name and not remark.rewritten for remark in driver.remarks)
+    return cuts if sizes and is_whole else []
+
+
+def _values_in(op: Operation) -> Iterator[Value]:
+    yield from op.results
+    for region in op.regions:
+        for block in region:
+            yield from block.arguments
+
+
+def _large_sizes(module: Operation) -> list[int]:
+    """Of tensors and of loops."""
+    sizes = {size for op in walk(module) for value in _values_in(op) if is_tensor(value) for size in shape_of(value)}
+    for loop in (op for op in walk(module) if op.name == "stablehlo.while"):
+        for value in (value for op in loop.regions[0].blocks[0] for value in op.operands):
+            if element_type(value).is_integer and (limit := constant_scalar(value)) is not None:
+                sizes.add(abs(int(limit)))
+    return sorted(size for size in sizes if size > _LARGEST_KEPT)
+
+
+def _small_sizes(large: Iterable[int]) -> dict[int, int]:
+    sizes: dict[int, int] = {}
+    for size in large:
+        if all(size - other > _NEARBY for other in sizes):
+            sizes[size] = 23 + 14 * len(sizes)
+    return sizes
+
+
+def _resized(number: int, sizes: dict[int, int]) -> int:
+    for large, small in sizes.items():
+        if abs(number) > _LARGEST_KEPT and abs(abs(number) - large) <= _NEARBY:
+            return (abs(number) - large + small) * (1 if number > 0 else -1)
+    return number
+
+
+def _resize(module: Operation, resized: Callable[[int], int]) -> None:
+    ir = host_of(module).ir
+
+    def resized_type(type_: Any) -> Any:
+        if not isinstance(type_, ir.RankedTensorType):
+            return type_
+        return ir.RankedTensorType.get([resized(size) for size in type_.shape], type_.element_type)
+
+    for op in walk(module):
+        fill = constant_scalar(op.result) if op.name == "stablehlo.constant" else None
+        for value in _values_in(op):
+            value.set_type(resized_type(value.type))
+        if fill is not None:
+            fill = np.array(resized(int(fill)), fill.dtype) if element_type(op.result).is_integer else fill
+            op.attributes["value"] = dense_attribute(fill, op.result.type)
+        for name, attribute in attributes_of(op).items():
+            if isinstance(attribute, ir.DenseI64ArrayAttr):
+                op.attributes[name] = ir.DenseI64ArrayAttr.get([resized(number) for number in attribute])
+            elif name == "function_type":
+                sides = (
+                    [resized_type(type_) for type_ in side]
+                    for side in (attribute.value.inputs, attribute.value.results)
+                )
+                op.attributes[name] = ir.TypeAttr.get(ir.FunctionType.get(*sides))

@@ -1,0 +1,1 @@
+"""Chooses the inputs on which two programs are compared."""

@@ -1,0 +1,1 @@
+"""Bounds the error that reordering float arithmetic can cause."""

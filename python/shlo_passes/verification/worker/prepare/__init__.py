@@ -1,0 +1,1 @@
+"""Rewrites a program into one that the interpreter and XLA run as the specification says."""

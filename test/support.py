@@ -48,7 +48,7 @@ def tool_process(*arguments, **options):
 def rewritten(text, passes):
     """The text after a pipeline, and the pipeline's remarks."""
     pipeline = Pipeline(parse_pipeline(passes))
-    return str(pipeline.run(read_module(source_from(text)))), pipeline.remarks
+    return str(pipeline.run(read_module(source_from(text)))), pipeline.journal.remarks
 
 
 def op_names(text):

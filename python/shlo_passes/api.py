@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from shlo_passes.pipeline.parsing import Step, parse_pipeline
@@ -13,7 +14,7 @@ from shlo_passes.toolchain.source import source_from
 from shlo_passes.toolchain.writing import Output
 from shlo_patterns.core.errors import UsageError, VerificationError
 from shlo_patterns.core.host import Module, host_of
-from shlo_patterns.core.remarks import Remark
+from shlo_patterns.core.remarks import Journal, Remark
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -28,6 +29,11 @@ class Report:
     remarks: Sequence[Remark]
     verdict: Verdict | None = None
     """Present after `verify=True`."""
+    _journal: Journal = field(default_factory=Journal, repr=False, compare=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._journal.warning_lines()
 
     @property
     def rewritten(self) -> list[Remark]:
@@ -70,7 +76,7 @@ def add_to(pass_manager: Any, pipeline: str) -> Report:
     context = host.ir.Context()  # A manager does not tell its own; this one only looks native passes up.
     scheduled = Pipeline(parse_pipeline(pipeline, context))
     scheduled.add_to(pass_manager, context)
-    return Report(scheduled.remarks)
+    return Report(scheduled.journal.remarks, _journal=scheduled.journal)
 
 
 def verify(
@@ -104,10 +110,13 @@ def run_steps(module: Module, steps: Sequence[Step], *, verify: bool, in_place: 
         pipeline.run_in_place(module)
     else:
         module = pipeline.run(module)
-    verdict = checker.verdict(pipeline.native_work) if checker else None
+        # The callers that get text back have no report to read.
+        for warning in pipeline.journal.warning_lines():
+            warnings.warn(warning, stacklevel=3)
+    verdict = checker.verdict(pipeline.journal) if checker else None
     if verdict is not None and verdict.outcome != "agrees":
         raise VerificationError(verdict)
-    return module, Report(pipeline.remarks, verdict)
+    return module, Report(pipeline.journal.remarks, verdict, pipeline.journal)
 
 
 def _read(source: object) -> Module:

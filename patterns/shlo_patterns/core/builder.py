@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import numpy.typing as npt
 
+from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.constants import dense_attribute
 from shlo_patterns.core.emitter import Emitter, Region
 from shlo_patterns.core.host import Operation, Type, Value
@@ -209,19 +210,15 @@ class Builder(Emitter):
         batching: tuple[Sequence[int], Sequence[int]] = ((), ()),
     ) -> Tensor:
         """A contraction at the highest precision, so that no back end rounds its operands."""
-        shape, fields = [lhs.shape[dim] for dim in batching[0]], []
-        for side, operand, batch, contracted in zip(("lhs", "rhs"), (lhs, rhs), batching, contracting, strict=True):
+        shape = [lhs.shape[dim] for dim in batching[0]]
+        for operand, batch, contracted in zip((lhs, rhs), batching, contracting, strict=True):
             shape += [size for dim, size in enumerate(operand.shape) if dim not in (*batch, *contracted)]
-            fields += [
-                f"{side}_batching_dimensions = {list(batch)}",
-                f"{side}_contracting_dimensions = {list(contracted)}",
-            ]
         return self.op(
             "dot_general",
             [lhs, rhs],
             shape,
             lhs.dtype,
-            dot_dimension_numbers=self.attribute(f"#stablehlo.dot<{', '.join(fields)}>"),
+            dot_dimension_numbers=self.attribute(str(DotDims(*batching, *contracting))),
             precision_config=self.attribute("[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"),
         )
 

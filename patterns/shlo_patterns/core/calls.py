@@ -8,7 +8,7 @@ from typing import Any
 
 from shlo_patterns.core.errors import Decline, InputError
 from shlo_patterns.core.host import Attribute, Operation, host_of
-from shlo_patterns.core.walking import attributes_of, walk
+from shlo_patterns.core.walking import attributes_of, body_of, walk
 
 _tables: contextvars.ContextVar[dict[Operation, Any] | None] = contextvars.ContextVar("tables", default=None)
 _STABLEHLO_CALLERS = ("stablehlo.composite", "stablehlo.custom_call", "stablehlo.async_start")
@@ -75,7 +75,7 @@ def erase_uncalled(module: Operation, suspects: set[str]) -> None:
     """Erases the private functions among `suspects` that nothing uses, and so on through their callees."""
     functions = {
         symbol_name(op): op.operation
-        for op in module.regions[0].blocks[0]
+        for op in body_of(module)
         if op.operation.name == "func.func" and not is_public(op)
     }
     uses = collections.Counter(symbols_used(module))

@@ -6,10 +6,10 @@ import numpy as np
 
 from shlo_patterns.core.errors import InputError
 from shlo_patterns.core.host import Attribute, Operation, Type, Value, host_of
+from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.types import Array, DType, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import attributes_of, producer, walk
 
-_CONSTANTS = ("stablehlo.constant", "arith.constant")
 _KEEP_A_SPLAT = ("stablehlo.broadcast_in_dim", "stablehlo.dynamic_broadcast_in_dim", "stablehlo.reshape")
 
 
@@ -27,7 +27,7 @@ def constant_array(value: Value) -> Array | None:
     as buffers, so a constant of another type is known only if it is a splat.
     """
     op = producer(value)
-    if op is None or op.name not in _CONSTANTS or not is_tensor(value):
+    if op is None or op.name not in CONSTANTS or not is_tensor(value):
         return None
     dtype = element_type(value)
     if dtype.is_complex:
@@ -72,7 +72,7 @@ def inline_resources(module: Operation) -> None:
     """Turns each `dense_resource` constant into an ordinary one, which XLA and the interpreter can read."""
     ir = host_of(module).ir
     for op in walk(module):
-        if op.name in _CONSTANTS:
+        if op.name in CONSTANTS:
             attribute: Attribute = attributes_of(op).get("value")
             # The bindings do not downcast a resource, and its text is short where a dense one is not.
             if type(attribute) is ir.Attribute and str(attribute).startswith("dense_resource<"):

@@ -13,6 +13,7 @@ from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.tensor import Size, Tensor, shape_from
 from shlo_patterns.core.types import DYNAMIC, Shape, compatible, element_type
+from shlo_patterns.core.walking import body_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,7 +207,7 @@ class ScatterDims(DimensionNumbers):
             dtypes = [x.dtype for x in inputs]
             region = b.region([b.type((), dtype) for dtype in dtypes] * 2, combine)
         else:
-            block = combine.regions[0].blocks[0]
+            block = body_of(combine)
             dtypes = [element_type(value) for value in list(block.arguments)[: len(combine.results)]]
             holds = len(dtypes) == len(inputs) and all(
                 (x.dtype.is_integer, x.dtype.is_float, x.dtype.is_bool) == (to.is_integer, to.is_float, to.is_bool)

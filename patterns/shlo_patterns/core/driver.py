@@ -1,44 +1,66 @@
 """Runs patterns to a fixed point on the host's own rewrite driver."""
 
 import collections
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
-from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.calls import cached_symbols, erase_uncalled, symbols_used
-from shlo_patterns.core.emitter import Operand, value_of
 from shlo_patterns.core.errors import Decline, Error, PassError
-from shlo_patterns.core.host import Operation, Value, host_of
-from shlo_patterns.core.pattern import Contract, Pattern
-from shlo_patterns.core.remarks import Remark, position_of
-from shlo_patterns.core.sharding import carry_shardings
-from shlo_patterns.core.types import is_tensor
-from shlo_patterns.core.walking import free_values, has_uses, is_pure, producer
+from shlo_patterns.core.host import Operation, host_of
+from shlo_patterns.core.pattern import ANY_OP, Pattern, roots_of
+from shlo_patterns.core.remarks import Journal, Notice, Remark, position_of
+from shlo_patterns.core.replacement import Replacement
+from shlo_patterns.core.walking import free_values, has_uses, is_pure, producer, walk
 
 MAX_SWEEPS = 16
 """A sweep does not visit the ops that it creates, so this bounds a chain of rewrites of one op."""
 
+Reasons: TypeAlias = list[tuple[Pattern[Any], str]]
+Chooser: TypeAlias = Callable[[Operation, Sequence[Pattern[Any]], str], Replacement | Reasons]
+"""Given an op, its patterns and the pass's name: builds the op's replacement, or says why each pattern declined."""
+
 
 @dataclass(frozen=True)
-class Rewrite:
-    """A rewrite about to be committed: `op` and its replacement are both in the module.
+class Rewrite(Replacement):
+    """A replacement about to be committed. Its handles are valid only until the observer returns."""
 
-    The handles are valid only until the observer returns.
-    """
-
-    pattern: Pattern[Any]
-    op: Operation
-    new_ops: Sequence[Operation]
-    results: Sequence[Value]
-    contract: Contract
     remark: Remark
+    choose: Chooser
+
+
+@contextlib.contextmanager
+def blaming(pattern: Pattern[Any], op: Operation, pass_name: str) -> Iterator[None]:
+    """Turns a crash of a pattern into an error that names the pattern and the op."""
+    try:
+        yield
+    except (Decline, Error):
+        raise
+    except Exception as error:
+        raise PassError(
+            f"{position_of(op.location)}: error: pattern {type(pattern).__name__} of {pass_name} "
+            f"failed on {op.name}: {type(error).__name__}: {error}"
+        ) from error
+
+
+def first_match(op: Operation, patterns: Sequence[Pattern[Any]], pass_name: str) -> Replacement | Reasons:
+    reasons: Reasons = []
+    for pattern in patterns:
+        try:
+            with blaming(pattern, op, pass_name):
+                if pattern.concerns(op):
+                    return Replacement.build(pattern, pattern.match(op), op)
+        except Decline as reason:
+            reasons.append((pattern, str(reason)))
+    return reasons
 
 
 @dataclass
 class _Sweep:
+    choose: Chooser
     rewritten: list[Remark] = field(default_factory=list)
     declined: list[Remark] = field(default_factory=list)
     lost_callees: set[str] = field(default_factory=set)
@@ -46,25 +68,25 @@ class _Sweep:
 
 @dataclass(frozen=True)
 class Driver:
-    """Applies the patterns of one pass, appends its remarks, and shows each rewrite to an observer."""
+    """Applies the patterns of one pass, records what happens, and shows each rewrite to an observer."""
 
     pass_name: str
-    remarks: list[Remark] = field(default_factory=list)
+    journal: Journal = field(default_factory=Journal)
     observer: Callable[[Rewrite], None] | None = None
 
-    def apply(self, module: Operation, patterns: Sequence[Pattern[Any]]) -> list[Remark]:
+    def apply(self, module: Operation, patterns: Sequence[Pattern[Any]], choose: Chooser = first_match) -> list[Remark]:
         """Rewrites until nothing matches, and gives the reasons for the ops that are left.
 
         An op is offered to its patterns in order, and inner ops come before the op that holds them.
         """
         counts: list[int] = []
         while len(counts) < MAX_SWEEPS and not _is_exploding(counts):
-            sweep = self._sweep(module, patterns)
+            sweep = self._sweep(module, patterns, _Sweep(choose))
             if not sweep.rewritten:
-                self.remarks.extend(sweep.declined)
+                self.journal.remarks.extend(sweep.declined)
                 return sweep.declined
             counts.append(len(sweep.rewritten))
-            self.remarks.extend(sweep.rewritten)
+            self.journal.remarks.extend(sweep.rewritten)
             if sweep.lost_callees and module.name == "builtin.module":
                 erase_uncalled(module, sweep.lost_callees)
         last = sweep.rewritten[-1]
@@ -73,11 +95,18 @@ class Driver:
             f"it still rewrites {last.op} after {len(counts)} sweeps"
         )
 
-    def _sweep(self, module: Operation, patterns: Sequence[Pattern[Any]]) -> _Sweep:
-        rewrite, sweep = host_of(module).rewrite, _Sweep()
-        by_root = collections.defaultdict(list)
+    def note_edit(self, name: str, op: Operation) -> None:
+        """Records a change at `op` that is no replacement of an op, and that `--verify` so cannot check."""
+        self.journal.edits.append(Notice(self.pass_name, position_of(op.location), name))
+
+    def warn(self, message: str, op: Operation) -> None:
+        self.journal.warnings.append(Notice(self.pass_name, position_of(op.location), message))
+
+    def _sweep(self, module: Operation, patterns: Sequence[Pattern[Any]], sweep: _Sweep) -> _Sweep:
+        rewrite, by_root = host_of(module).rewrite, collections.defaultdict(list)
+        present = functools.cache(lambda: {op.name for op in walk(module)[1:]})
         for pattern in patterns:
-            for root in [pattern.root] if isinstance(pattern.root, str) else pattern.root:
+            for root in present() if pattern.root == ANY_OP else roots_of(pattern):
                 by_root[root].append(pattern)
         with module.context, cached_symbols():
             pattern_set = rewrite.RewritePatternSet()
@@ -88,51 +117,22 @@ class Driver:
 
     def _offer(self, patterns: Sequence[Pattern[Any]], sweep: _Sweep, op: Operation, rewriter: Any) -> bool:
         """The callback of the host's driver, to which True means "no match"."""
-        op, declined = op.operation, []
-        for pattern in patterns:
-            try:
-                if not pattern.concerns(op):
-                    continue
-                rewrite = self._build(pattern, op, rewriter)
-            except Decline as reason:
-                declined.append(self._remark(pattern, op, str(reason), rewritten=False))
-            except Error:
-                raise
-            except Exception as error:
-                raise PassError(
-                    f"{position_of(op.location)}: error: pattern {type(pattern).__name__} of {self.pass_name} "
-                    f"failed on {op.name}: {type(error).__name__}: {error}"
-                ) from error
-            else:
-                self._commit(rewrite, rewriter, sweep)
-                return False
-        sweep.declined += declined
-        return True
-
-    def _build(self, pattern: Pattern[Any], op: Operation, rewriter: Any) -> Rewrite:
-        """Builds the replacement beside `op`, or raises and leaves nothing behind."""
-        match = pattern.match(op)
-        b = Builder(rewriter.ip, op.location)
-        try:
-            with op.location:
-                results = carry_shardings(op, _typed_like_results(op, pattern.rewrite(match, b), b), b)
-            for new_op in b._created:
-                new_op.verify()
-            remark = self._remark(pattern, op, pattern.describe(match), rewritten=True)
-            return Rewrite(pattern, op, b._created, results, pattern.contract(match), remark)
-        except BaseException:
-            for new_op in reversed(b._created):
-                new_op.erase()
-            raise
-
-    def _commit(self, rewrite: Rewrite, rewriter: Any, sweep: _Sweep) -> None:
+        op = op.operation
+        choice = sweep.choose(op, patterns, self.pass_name)
+        if not isinstance(choice, Replacement):
+            sweep.declined += [self._remark(pattern, op, reason, rewritten=False) for pattern, reason in choice]
+            return True
+        remark = self._remark(choice.pattern, op, choice.description, rewritten=True)
         if self.observer:
-            self.observer(rewrite)
-        sweep.rewritten.append(rewrite.remark)
-        sweep.lost_callees.update(symbols_used(rewrite.op))
-        feeders = _producers(rewrite.op)
-        rewriter.replace_op(rewrite.op, list(rewrite.results))
-        _erase_dead([*feeders, *rewrite.new_ops])
+            self.observer(Rewrite(**vars(choice), remark=remark, choose=sweep.choose))
+        for message in choice.warnings:
+            self.warn(message, op)
+        sweep.rewritten.append(remark)
+        sweep.lost_callees.update(symbols_used(op))
+        feeders = _producers(op)
+        rewriter.replace_op(op, list(choice.results))
+        _erase_dead([*feeders, *choice.new_ops])
+        return False
 
     def _remark(self, pattern: Pattern[Any], op: Operation, message: str, *, rewritten: bool) -> Remark:
         return Remark(rewritten, self.pass_name, type(pattern).__name__, op.name, position_of(op.location), message)
@@ -142,22 +142,6 @@ def _is_exploding(counts: Sequence[int]) -> bool:
     """Whether the rewrites have doubled for several sweeps on end, which would fill memory before the last sweep."""
     recent = counts[-5:]
     return len(recent) == 5 and recent[-1] > 1000 and all(b >= 2 * a for a, b in itertools.pairwise(recent))
-
-
-def _typed_like_results(op: Operation, replacements: Sequence[Operand], b: Builder) -> list[Value]:
-    """The replacements, cast where one knows more or less about its sizes than the op's result does."""
-    if len(replacements) != len(op.results):
-        raise ValueError(f"{len(replacements)} replacements were built for {len(op.results)} results")
-    values = []
-    for value, result in zip(map(value_of, replacements), op.results, strict=True):
-        if value == result:
-            raise ValueError("a result cannot replace itself")
-        if value.type != result.type:
-            if not (is_tensor(value) and is_tensor(result) and value.type.element_type == result.type.element_type):
-                raise TypeError(f"a {value.type} cannot replace a {result.type}")
-            value = b.create("stablehlo.convert", [value], [result.type]).result
-        values.append(value)
-    return values
 
 
 def _producers(op: Operation) -> list[Operation]:

@@ -34,6 +34,11 @@ class Emitter:
         self._types: dict[tuple[tuple[int, ...], str], Type] = {}
         self._constants: dict[object, Tensor] = {}
         self._created: list[Operation] = []
+        self._warnings: list[str] = []
+
+    def warn(self, message: str) -> None:
+        """Tells the user something about this replacement, if it is committed."""
+        self._warnings.append(message)
 
     def type(self, shape: Sequence[int], dtype: DType) -> Type:
         """The tensor type of a shape, which may hold `DYNAMIC`."""

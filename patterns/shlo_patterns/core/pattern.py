@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand
@@ -11,6 +11,8 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import Array
 
 Match = TypeVar("Match")
+ANY_OP = "*"
+"""As a root: the pattern is offered every op."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Contract:
     relies_on: tuple[Operation, ...] = ()
     """Producers of the op's operands, other than constants, without which the rewrite is wrong."""
     reference: Reference | None = None
+    inexact: str = ""
+    """How the results can differ beyond all of the above. `--legalize` takes such a plan only on request."""
 
 
 class Pattern(abc.ABC, Generic[Match]):
@@ -68,3 +72,7 @@ class Pattern(abc.ABC, Generic[Match]):
     def contract(self, match: Match, /) -> Contract:
         """What `--verify` holds the rewrite to."""
         return Contract()
+
+
+def roots_of(pattern: Pattern[Any]) -> tuple[str, ...]:
+    return (pattern.root,) if isinstance(pattern.root, str) else pattern.root

@@ -1,7 +1,7 @@
 """What a pass says about an op, and where in the source that op came from."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shlo_patterns.core.host import Location, host_of
 
@@ -64,6 +64,37 @@ class Remark:
 
     def __str__(self) -> str:
         return printable(f"{self.position}: remark: {self.text}")
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning, or the name of an edit."""
+
+    pass_name: str
+    position: Position
+    message: str
+
+
+@dataclass(frozen=True)
+class Journal:
+    """What the passes of one run have done and said."""
+
+    remarks: list[Remark] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+    edits: list[Notice] = field(default_factory=list)
+    """Our changes that replace no op, such as a new signature. No observer sees them."""
+    native_work: list[str] = field(default_factory=list)
+    """The native pipelines that were scheduled. No observer sees their changes either."""
+
+    def warning_lines(self) -> list[str]:
+        """Each warning once, at the first place that it is about."""
+        places: dict[str, list[Position]] = {}
+        for warning in self.warnings:
+            places.setdefault(warning.message, []).append(warning.position)
+        return [
+            printable(f"{first}: warning: {message}" + f" (and {len(others)} more like it)" * bool(others))
+            for message, (first, *others) in places.items()
+        ]
 
 
 def printable(line: str) -> str:

@@ -3,32 +3,23 @@
 import contextlib
 from collections.abc import Iterable
 
-from shlo_patterns.core.host import Attribute, Operation, Value, host_of
+from shlo_patterns.core.host import Attribute, Block, Operation, Value, host_of
+from shlo_patterns.core.ops import EFFECTFUL
 
-ELEMENTWISE = frozenset(
-    f"stablehlo.{name}"
-    for name in """
-    abs add and atan2 cbrt ceil clamp compare complex convert cosine count_leading_zeros divide exp2 exponential
-    exponential_minus_one floor fma imag is_finite log log2 log_plus_one logistic maximum minimum multiply negate
-    not or popcnt power real reduce_precision remainder round_nearest_afz round_nearest_even rsqrt select shift_left
-    shift_right_arithmetic shift_right_logical sign sine sqrt subtract tan tanh xor
-    """.split()  # noqa: SIM905
-)
-
-# Ops that act on the world, wait for other devices, or run code that we cannot see.
-_EFFECTFUL = frozenset(
-    f"stablehlo.{name}"
-    for name in """
-    after_all all_gather all_reduce all_to_all async_done async_start collective_broadcast collective_permute
-    collective_reduce composite cross-replica-sum custom_call infeed outfeed recv reduce_scatter rng send
-    """.split()  # noqa: SIM905
-)
 _PURE_PREFIXES = ("stablehlo.", "chlo.", "torch.constant.", "torch.prim.ListConstruct", "torch_c.")
 
 
 def producer(value: Value) -> Operation | None:
     """The op that defines a value, or None for a block argument."""
     return getattr(value.owner, "operation", None)
+
+
+def body_of(op: Operation, region: int = 0) -> Block:
+    return op.regions[region].blocks[0]
+
+
+def terminator_of(block: Block) -> Operation:
+    return block.operations[len(block.operations) - 1].operation
 
 
 def attributes_of(op: Operation) -> dict[str, Attribute]:
@@ -78,4 +69,4 @@ def free_values(ops: Iterable[Operation]) -> list[Value]:
 
 def is_pure(op: Operation) -> bool:
     """Whether an op and its regions are known to do nothing but compute results. A call is not."""
-    return all(inner.name.startswith(_PURE_PREFIXES) and inner.name not in _EFFECTFUL for inner in walk(op))
+    return all(inner.name.startswith(_PURE_PREFIXES) and inner.name not in EFFECTFUL for inner in walk(op))

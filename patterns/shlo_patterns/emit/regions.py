@@ -6,14 +6,13 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
+from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import element_type, shape_of
-from shlo_patterns.core.walking import ELEMENTWISE, free_values
+from shlo_patterns.core.walking import body_of, free_values
 
-_CHLO = "acos acosh asin asinh atan atanh conj cosh digamma erf erf_inv erfc is_inf lgamma next_after sinh square tan"
-_LANEWISE = ELEMENTWISE | {"stablehlo.bitcast_convert"} | {f"chlo.{name}" for name in _CHLO.split()}
+_LANEWISE = ELEMENTWISE | CHLO_ELEMENTWISE | {"stablehlo.bitcast_convert"}
 _IDENTITIES = ("stablehlo.reshape", "stablehlo.broadcast_in_dim")
-_CONSTANTS = ("stablehlo.constant", "chlo.constant")
 _DIVISIONS = ("stablehlo.divide", "stablehlo.remainder")
 _MAX_CALL_DEPTH = 16
 
@@ -23,15 +22,15 @@ def lanewise_ops(block: Block, depth: int = 0) -> int:
     *ops, _ = block
     count = len([value for value in free_values(block) if value not in list(block.arguments)])
     for op in (op.operation for op in ops):
-        if op.name not in (*_LANEWISE, *_IDENTITIES, *_CONSTANTS, "func.call") or depth > _MAX_CALL_DEPTH:
+        if op.name not in (*_LANEWISE, *_IDENTITIES, *CONSTANTS, "func.call") or depth > _MAX_CALL_DEPTH:
             raise Decline(f"the update computation holds {op.name}, which is not elementwise")
         if any(shape_of(value) for value in (*op.operands, *op.results)):
             raise Decline(f"the update computation holds {op.name} on more than scalars")
         if op.name == "func.call":
-            count += lanewise_ops(callee(op).regions[0].blocks[0], depth + 1)
+            count += lanewise_ops(body_of(callee(op)), depth + 1)
         else:
             element_type(op.result)
-            count += 1 + (op.name in _CONSTANTS) + 2 * _can_trap(op)
+            count += 1 + (op.name in CONSTANTS) + 2 * _can_trap(op)
     return count
 
 
@@ -59,8 +58,8 @@ class Lanes:
     def _apply(self, op: Operation, operands: list[Tensor]) -> list[Tensor]:
         b = self._b
         if op.name == "func.call":
-            return self._run(callee(op).regions[0].blocks[0], operands)
-        if op.name in _CONSTANTS:
+            return self._run(body_of(callee(op)), operands)
+        if op.name in CONSTANTS:
             return [b.tensor(b.clone(op, {}).result).broadcast(self._like.sizes())]
         if op.name in _IDENTITIES:
             return operands

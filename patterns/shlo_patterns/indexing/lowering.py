@@ -1,15 +1,18 @@
 """Chooses the cheapest lowering that a back end accepts, as a pattern."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.pattern import Contract, Pattern
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.indexing.access import NOMINAL_SIZE, Access
-from shlo_patterns.target.budget import Budget, Cost, Plan, mebibytes
+from shlo_patterns.legalize.plans import Plan, Planner
+from shlo_patterns.target.budget import Budget, Cost, mebibytes
+from shlo_patterns.target.target import Target
 
 Subject = TypeVar("Subject")
 
@@ -19,8 +22,8 @@ class Strategy(Generic[Subject]):
     name: str
     plans: Callable[[Subject, Budget], Iterable[Plan]]
     """Gives at least one plan, or declines."""
-    emits: tuple[str, ...] = ()
-    """The ops in its output that a back end may lack."""
+    built_on: tuple[str, ...] = ()
+    """The indexing ops that it reduces an access to. Lowering those in turn is only a detour to another strategy."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,22 @@ class Lowering:
 
 
 @dataclass(frozen=True)
-class LowerAccess(Pattern[Lowering]):
+class LowerAccess(Planner[Lowering]):
     """What the patterns for gathers and for scatters share."""
 
     budget: Budget
-    illegal: frozenset[str]
-    """The ops that the output may not hold."""
+    target: Target
     avoids_loops: bool = field(default=False, kw_only=True)
     """Whether a loop is the last resort, whatever its price."""
+
+    def concerns(self, op: Operation) -> bool:
+        return bool(self.target.why_illegal(op))
+
+    def name_of(self, lowering: Lowering) -> str:
+        return lowering.strategy
+
+    def estimate(self, lowering: Lowering) -> Cost:
+        return lowering.plan.cost
 
     def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
         return lowering.plan.build(b)
@@ -58,24 +69,24 @@ class LowerAccess(Pattern[Lowering]):
             relies_on=lowering.access.relies_on,
         )
 
-    def _cheapest(self, strategies: Iterable[Strategy[Subject]], subject: Subject, access: Access) -> Lowering:
-        """Declines with the reason of each strategy if none is legal and within the budget."""
-        lowerings, reasons = [], []
+    def _ranked(
+        self, strategies: Iterable[Strategy[Subject]], subject: Subject, access: Access
+    ) -> Iterator[Lowering | Decline]:
+        """The reason of each strategy that does not apply, and then the plans within the budget, cheapest first."""
+        lowerings = []
         for strategy in strategies:
             try:
                 lowerings += [Lowering(access, strategy.name, plan) for plan in self._allowed(strategy, subject)]
             except Decline as reason:
-                reasons.append(f"{strategy.name}: {reason}")
-        if not lowerings:
-            raise Decline("; ".join(reasons))
-        return min(lowerings, key=lambda lowering: self._rank(lowering.plan.cost))
+                yield Decline(f"{strategy.name}: {reason}")
+        yield from sorted(lowerings, key=lambda lowering: self._rank(lowering.plan.cost))
 
     def _rank(self, cost: Cost) -> tuple[bool, float]:
         return self.avoids_loops and cost.steps > 0, cost.price
 
     def _allowed(self, strategy: Strategy[Subject], subject: Subject) -> list[Plan]:
         budget = self.budget
-        if lacking := [name for name in strategy.emits if name in self.illegal]:
+        if lacking := [name for name in strategy.built_on if self.target.lacks(name)]:
             raise Decline(f"it emits {lacking[0]}, which is illegal")
         plans = list(strategy.plans(subject, budget))
         if fitting := [plan for plan in plans if not budget.excess(plan.cost)]:

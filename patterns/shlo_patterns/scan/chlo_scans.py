@@ -4,7 +4,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import element_type, static_shape
-from shlo_patterns.core.walking import attributes_of
+from shlo_patterns.core.walking import attributes_of, body_of
 
 
 def as_while(b: Builder, scan: Operation) -> list[Tensor]:
@@ -30,7 +30,7 @@ def as_while(b: Builder, scan: Operation) -> list[Tensor]:
             return [*x.shape[:dim], *size, *x.shape[dim + 1 :]]
 
         rows = [b.dynamic_slice(x, corner(x), row(x, 1)).reshape(row(x)) for x in operands[:input_count]]
-        results = [*map(b.tensor, b.inline(scan.regions[0].blocks[0], [*rows, *carries[len(outputs) :]]))]
+        results = [*map(b.tensor, b.inline(body_of(scan), [*rows, *carries[len(outputs) :]]))]
         pairs = zip(carries[: len(outputs)], results, strict=False)
         return [
             *(b.dynamic_update_slice(x, y.reshape(row(x, 1)), corner(x)) for x, y in pairs),

@@ -9,7 +9,7 @@ from shlo_patterns.core.emitter import Operand
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern
-from shlo_patterns.core.walking import producer, walk
+from shlo_patterns.core.walking import body_of, producer, walk
 from shlo_patterns.scan.build import solve
 from shlo_patterns.scan.chlo_scans import as_while
 from shlo_patterns.scan.options import ScanOptions
@@ -112,5 +112,5 @@ def _unrolled(b: Builder, loop: CountedLoop, steps: int) -> list[Value]:
     """The carries after the first steps."""
     carries = list(loop.op.operands)
     for _ in range(steps):
-        carries = b.inline(loop.op.regions[1].blocks[0], carries)
+        carries = b.inline(body_of(loop.op, 1), carries)
     return carries

@@ -1,10 +1,6 @@
-"""The cost model and the budgets."""
+"""`Cost`: what a lowering needs and its price. `Budget`: what the lowering of one op may need."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-from shlo_patterns.core.builder import Builder
-from shlo_patterns.core.tensor import Tensor
 
 MAX_OPS = 10_000
 MAX_SCRATCH_MIB = 512
@@ -15,7 +11,7 @@ _ELEMENT = 0.3
 _PRODUCT = 0.015
 _STEP = 50
 _LOOP = 100_000
-_LIBERTY = 3_000_000
+_RISK = 3_000_000
 _LONG_PROGRAM = 1000
 """Each this many ops make every op dearer by its own price again: compile time grows faster than the program."""
 
@@ -32,8 +28,8 @@ class Cost:
     """Multiply-adds in matrix products."""
     steps: int = 0
     """Of a serial loop."""
-    liberty: int = 0
-    """How much it uses a freedom that the specification grants, but that can change a result."""
+    risk: int = 0
+    """A penalty for regrouping float arithmetic or trusting `unique_indices`; otherwise 0."""
 
     def __add__(self, other: "Cost") -> "Cost":
         """One after the other."""
@@ -43,18 +39,18 @@ class Cost:
             self.elements + other.elements,
             self.products + other.products,
             self.steps + other.steps,
-            max(self.liberty, other.liberty),
+            max(self.risk, other.risk),
         )
 
     def __mul__(self, times: int) -> "Cost":
         work = self.elements * times, self.products * times, self.steps * times
-        return Cost(self.ops * times, self.scratch, *work, self.liberty)
+        return Cost(self.ops * times, self.scratch, *work, self.risk)
 
     @property
     def price(self) -> float:
         work = self.elements * _ELEMENT + self.products * _PRODUCT + self.steps * _STEP
         ops = self.ops * _OP * (1 + self.ops / _LONG_PROGRAM)
-        return work + ops + bool(self.steps) * _LOOP + self.liberty * _LIBERTY
+        return work + ops + bool(self.steps) * _LOOP + self.risk * _RISK
 
 
 @dataclass(frozen=True)
@@ -78,14 +74,9 @@ class Budget:
         scratch = f"{mebibytes(cost.scratch)} MiB of scratch, over max-scratch={self.scratch_mib}"
         return " and ".join([ops] * (cost.ops > self.ops) + [scratch] * (cost.scratch > self.scratch))
 
-
-@dataclass(frozen=True)
-class Plan:
-    """One way to lower one op."""
-
-    cost: Cost
-    build: Callable[[Builder], Sequence[Tensor]]
-    reorders_floats: bool = False
+    def hard_excess(self, cost: Cost) -> str:
+        """The excess that is an error. Only a budget below its default is so strict; any other gives a warning."""
+        return self.excess(Cost(cost.ops * (self.ops < MAX_OPS), cost.scratch * (self.scratch_mib < MAX_SCRATCH_MIB)))
 
 
 def mebibytes(size: int) -> int:

@@ -69,7 +69,7 @@ class _Command:
             status, output, failure = Status.FAILED, b"", error
             if self._verifier:
                 self._verifier.note_failure(error)
-        self._debugger.count(pipeline.remarks)
+        self._debugger.count(pipeline.journal.remarks)
         if self._arguments.verify_diagnostics:
             return worst(self._check_diagnostics(source, pipeline, failure), Status.DONE if failure else status), output
         if failure:
@@ -87,8 +87,10 @@ class _Command:
             module = pipeline.run(module)
         finally:
             if arguments.remarks and not arguments.verify_diagnostics:
-                for remark in pipeline.remarks:
+                for remark in pipeline.journal.remarks:
                     say(remark)
+            for warning in [] if arguments.verify_diagnostics else pipeline.journal.warning_lines():
+                say(warning)
         status = Status.DONE
         if judge:
             with self._debugger.timed("Verifier"):
@@ -104,7 +106,7 @@ class _Command:
     def _check_diagnostics(self, source: Source, pipeline: Pipeline, failure: Exception | None) -> Status:
         from shlo_passes.cli.expectations import mismatches
 
-        diagnostics = [str(remark) for remark in pipeline.remarks]
+        diagnostics = [*map(str, pipeline.journal.remarks), *pipeline.journal.warning_lines()]
         if failure:
             diagnostics.append(str(failure) if "error: " in str(failure) else f"error: {failure}")
         messages = mismatches(source, diagnostics, remarks_must_be_expected=self._arguments.remarks)

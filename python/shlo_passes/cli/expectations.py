@@ -11,7 +11,9 @@ _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)?\s*"
     r"(?:@(?P<where>[+-]\d+|above|below|unknown))?\s*\{\{(?P<text>.*)\}\}"
 )
-_DIAGNOSTIC = re.compile(r"(?:(?P<file>.*?)(?::(?P<line>\d+):\d+)?: )??(?P<severity>error|remark): (?P<message>.*)")
+_DIAGNOSTIC = re.compile(
+    r"(?:(?P<file>.*?)(?::(?P<line>\d+):\d+)?: )??(?P<severity>error|warning|remark): (?P<message>.*)"
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,8 @@ def mismatches(source: Source, diagnostics: Sequence[str], *, remarks_must_be_ex
         }
         met |= meets
         # An error without a line, after ones that have them, only sums those up.
-        must_be_expected = (
-            bool(line or not any_error_has_a_line) if diagnostic["severity"] == "error" else remarks_must_be_expected
-        )
-        if must_be_expected and not meets:
+        must_be_expected = {"error": line or not any_error_has_a_line, "remark": remarks_must_be_expected}
+        if must_be_expected.get(diagnostic["severity"]) and not meets:
             where = f"{source.name}:{line}" if line else source.name
             messages.append(f"{where}: error: unexpected {diagnostic['severity']}: {diagnostic['message']}")
     return messages + [

@@ -95,7 +95,7 @@ class Verifier:
         checks: list[Callable[[Module], Verdict]] = []
         if mode == "rewrites" and settings.inputs is None:
             pipeline.observer = rewrites = RewriteChecker(settings)
-            checks.append(lambda _: rewrites.verdict(pipeline.native_work))
+            checks.append(lambda _: rewrites.verdict(pipeline.journal))
         elif mode:  # The user's inputs are those of the entry function, so they need the whole module.
             pipeline.observer = whole = ModuleChecker(module, settings)
             checks.append(whole.verdict)

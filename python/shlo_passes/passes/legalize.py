@@ -1,7 +1,7 @@
 """The pass `legalize`."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from shlo_passes.passes.indexing_options import max_ops_option, max_scratch_option, partial_windows_option
@@ -9,17 +9,17 @@ from shlo_passes.pipeline.base import Pass, Stage
 from shlo_passes.pipeline.options import option
 from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.driver import Driver
-from shlo_patterns.core.errors import PassError
 from shlo_patterns.core.host import Host, Operation
+from shlo_patterns.core.ops import LOOPS
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.core.remarks import Remark
-from shlo_patterns.core.walking import walk
 from shlo_patterns.fmod.patterns import remainder_patterns
 from shlo_patterns.indexing.gather.patterns import LowerDynamicSlice, LowerGather
 from shlo_patterns.indexing.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
+from shlo_patterns.legalize.check import illegal_kinds, require_legal
+from shlo_patterns.legalize.legalizer import Legalizer
 from shlo_patterns.target.budget import Budget
-
-Illegal = Literal["gather", "scatter", "remainder", "while", "dynamic_slice", "dynamic_update_slice"]
+from shlo_patterns.target.rules import Rule
+from shlo_patterns.target.target import Target
 
 
 @register("legalize")
@@ -30,51 +30,73 @@ class Legalize(Pass):
     the reason of each strategy.
     """
 
-    illegal: tuple[Illegal, ...] = option((), "The ops that the back end lacks.")
+    illegal: tuple[str, ...] = option(
+        (), "What the back end lacks: ops, forms of ops such as `pad.interior`, element types, or `op:type`."
+    )
+    max_rank: int = option(-1, "The highest rank that the back end takes; -1 for no limit.")
     gather: Literal["any", "embedding"] = option("any", "`embedding` allows only gathers that are embedding lookups.")
     scatter: Literal["any", "rows"] = option("any", "`rows` allows only scatters of whole rows of a matrix.")
     partial_windows: PartialWindows = partial_windows_option()
     unroll_limit: int = option(256, "The most steps of an illegal `while` that are unrolled, if it cannot be raised.")
+    dot_precision: Literal["highest", "bf16"] = option(
+        "highest", "`bf16` says that the back end's dots round their operands to bf16, whatever their `precision`."
+    )
+    allow_inexact: bool = option(False, "Where no exact lowering is legal, take an inexact one, with a warning.")
     max_ops: int = max_ops_option()
     max_scratch: int = max_scratch_option()
 
     def __post_init__(self) -> None:
-        if not self.illegal and self.gather == self.scatter == "any":
+        if self.max_rank < -1:
+            raise ValueError("option max-rank must not be negative")
+        if not self._target().rules:
             raise ValueError("name what the back end lacks, as in illegal=gather,scatter or gather=embedding")
         if self.unroll_limit < 0:
             raise ValueError("option unroll-limit must not be negative")
-        self.patterns()  # Checks the budgets.
+        self._budget()
 
-    def patterns(self) -> Sequence[Pattern[Any]]:
-        allowed = {"gather"} if self.gather != "any" else set()
-        allowed |= {"scatter"} if self.scatter != "any" else set()
-        illegal, budget = frozenset[str](self.illegal) - allowed, Budget(self.max_ops, self.max_scratch)
-        patterns: dict[str, Sequence[Pattern[Any]]] = {
-            "gather": [LowerGather(budget, illegal)],
-            "scatter": [LowerScatter(budget, illegal, "auto", self.partial_windows)],
-            "remainder": remainder_patterns("exact"),
-            "dynamic_slice": [LowerDynamicSlice(budget, illegal)],
-            "dynamic_update_slice": [LowerDynamicUpdateSlice(budget, illegal)],
-        }
-        return [pattern for name, each in patterns.items() if name in illegal | allowed for pattern in each]
+    def _budget(self) -> Budget:
+        return Budget(self.max_ops, self.max_scratch)
+
+    def _target(self) -> Target:
+        try:
+            rules = [Rule.parse(name) for name in self.illegal]
+        except ValueError as error:
+            raise ValueError(f"option illegal: {error}") from None
+        for simple, form in (self.gather, "gather.non_embedding"), (self.scatter, "scatter.non_rows"):
+            if simple != "any":  # The simple form stays legal even where `illegal=` names the whole op.
+                others = Rule.parse(form)
+                rules = [*(rule for rule in rules if rule != Rule(others.op)), others]
+        if self.max_rank >= 0:
+            rules.append(Rule(above_rank=self.max_rank))
+        return Target(tuple(rules), honours_precision=self.dot_precision == "highest")
 
     def _stages(self, host: Host) -> Sequence[Stage]:
         return [self._legalize]
 
     def _legalize(self, module: Operation, driver: Driver) -> None:
-        left: list[Remark] = []
-        # The loop patterns are slow to import, and most modules have no loop.
-        if "while" in self.illegal and any(op.name in ("stablehlo.while", "chlo.scan") for op in walk(module)):
-            from shlo_patterns.scan.patterns import loop_removal_patterns
+        target = self._target()
+        # Only the families that are needed are imported, and most modules need few.
+        illegal = {kind.name for kind in illegal_kinds(module, target)}
+        if not illegal:
+            return
+        # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.
+        phases = [self._loop_patterns() if illegal & LOOPS else [], self._op_patterns(target)]
+        legalizer = Legalizer(target, self._budget(), [*itertools.chain(*phases)], self.allow_inexact)
+        for patterns in filter(None, phases):
+            driver.apply(module, patterns, legalizer)
+        require_legal(module, target, legalizer.reasons)
 
-            # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.
-            left += driver.apply(module, loop_removal_patterns(self.unroll_limit, self.max_ops))
-        left += driver.apply(module, self.patterns())
-        if left:
-            raise PassError("\n".join(dict.fromkeys(_errors(left))))
+    def _loop_patterns(self) -> Sequence[Pattern[Any]]:
+        from shlo_patterns.scan.patterns import loop_removal_patterns
 
+        return loop_removal_patterns(self.unroll_limit, self.max_ops)
 
-def _errors(declined: Sequence[Remark]) -> Iterator[str]:
-    for (position, op), remarks in itertools.groupby(declined, lambda remark: (remark.position, remark.op)):
-        reasons = dict.fromkeys(remark.message for remark in remarks)
-        yield f"{position}: error: cannot legalize {op}: {'; '.join(reasons)}"
+    def _op_patterns(self, target: Target) -> Sequence[Pattern[Any]]:
+        budget = self._budget()
+        return [
+            LowerGather(budget, target),
+            LowerScatter(budget, target, "auto", self.partial_windows),
+            LowerDynamicSlice(budget, target),
+            LowerDynamicUpdateSlice(budget, target),
+            *remainder_patterns("exact"),
+        ]

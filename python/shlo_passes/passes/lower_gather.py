@@ -10,6 +10,7 @@ from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.indexing.gather import patterns
 from shlo_patterns.target.budget import Budget
+from shlo_patterns.target.target import Target
 
 
 @register("lower-gather")
@@ -33,5 +34,5 @@ class LowerGather(Pass):
         self.patterns()  # Checks the budgets.
 
     def patterns(self) -> Sequence[Pattern[Any]]:
-        illegal = frozenset([] if self.strategy == "embedding" else ["gather"])
-        return [patterns.LowerGather(Budget(self.max_ops, self.max_scratch), illegal, self.strategy, avoids_loops=True)]
+        target = Target.without("gather.non_embedding" if self.strategy == "embedding" else "gather")
+        return [patterns.LowerGather(Budget(self.max_ops, self.max_scratch), target, self.strategy, avoids_loops=True)]

@@ -10,6 +10,7 @@ from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.indexing.scatter import patterns
 from shlo_patterns.target.budget import Budget
+from shlo_patterns.target.target import Target
 
 
 @register("lower-scatter")
@@ -34,6 +35,6 @@ class LowerScatter(Pass):
         self.patterns()  # Checks the budgets.
 
     def patterns(self) -> Sequence[Pattern[Any]]:
-        illegal = frozenset([] if self.strategy == "rows" else ["scatter"])
+        target = Target.without("scatter.non_rows" if self.strategy == "rows" else "scatter")
         budget = Budget(self.max_ops, self.max_scratch)
-        return [patterns.LowerScatter(budget, illegal, self.strategy, self.partial_windows, avoids_loops=True)]
+        return [patterns.LowerScatter(budget, target, self.strategy, self.partial_windows, avoids_loops=True)]

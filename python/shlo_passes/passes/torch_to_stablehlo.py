@@ -10,7 +10,7 @@ from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation, host_of
 from shlo_patterns.core.remarks import Remark
 from shlo_patterns.core.types import is_tensor
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import body_of, walk
 from shlo_patterns.torch.cleanup.scalars import legalize_scalars, scalars_as_tensors_in_signature
 from shlo_patterns.torch.cleanup.tidying import tidying_patterns
 from shlo_patterns.torch.leftovers import (
@@ -75,7 +75,7 @@ class TorchToStablehlo(Pass):
 
 
 def _functions(module: Operation) -> list[Operation]:
-    return [op.operation for op in module.regions[0].blocks[0] if op.operation.name == "func.func"]
+    return [op.operation for op in body_of(module) if op.operation.name == "func.func"]
 
 
 def _add_placeholder_main(module: Operation, _: Driver) -> None:
@@ -83,7 +83,7 @@ def _add_placeholder_main(module: Operation, _: Driver) -> None:
     ir = host_of(module).ir
     if len(_functions(module)) != 1 and "main" not in ir.SymbolTable(module):
         text = f"func.func @main() attributes {{{_PLACEHOLDER}}} {{ return }}"
-        module.regions[0].blocks[0].append(ir.Operation.parse(text, context=module.context))
+        body_of(module).append(ir.Operation.parse(text, context=module.context))
 
 
 def _clean_up(module: Operation, driver: Driver) -> None:

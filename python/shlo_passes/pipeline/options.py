@@ -65,7 +65,7 @@ def configure(pass_class: type[Pass], text: str) -> Pass:
         for setting in shlex.split(text):
             name, assigned, value = setting.partition("=")
             if name not in options:
-                raise ValueError(f"unknown option {name!r}{nearest(name, options) or '; it has none'}")
+                raise ValueError(f"unknown option {name!r}{nearest(name, options) if options else '; it has none'}")
             if not assigned and options[name].type is not bool:
                 raise ValueError(f"option {name} needs a value: {name}={options[name].values}")
             if options[name].field in values:

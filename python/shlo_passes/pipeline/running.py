@@ -15,7 +15,7 @@ from shlo_passes.toolchain.reading import in_default_bindings
 from shlo_patterns.core.driver import Driver, Rewrite
 from shlo_patterns.core.errors import Error, PassError, UsageError
 from shlo_patterns.core.host import Context, Module, Operation, host_of
-from shlo_patterns.core.remarks import Remark
+from shlo_patterns.core.remarks import Journal
 
 Instrument = Callable[[Step, Module], AbstractContextManager[object]]
 
@@ -29,9 +29,7 @@ class Pipeline:
     """Sees each rewrite of one of our patterns, just before it is committed."""
     instrument: Instrument = lambda step, module: nullcontext()
     """Wraps the run of each step."""
-    remarks: list[Remark] = field(default_factory=list)
-    native_work: list[str] = field(default_factory=list)
-    """The native pipelines that were scheduled, whose changes no observer sees."""
+    journal: Journal = field(default_factory=Journal)
 
     def run_in_place(self, module: Module) -> None:
         for step in self.steps:
@@ -61,11 +59,11 @@ class Pipeline:
                 raise PassError(f"{describe_mlir_error(error)}\nerror: pass {step.name} failed") from None
 
     def _schedule(self, step: Step, manager: Any, context: Context) -> None:
-        driver = Driver(step.name, self.remarks, self.observer)
+        driver = Driver(step.name, self.journal, self.observer)
         for stage in _stages_of(step, context):
             if isinstance(stage, str):
                 manager.add(stage)
-                self.native_work.append(stage)
+                self.journal.native_work.append(stage)
             else:
                 manager.add(functools.partial(_run_stage, stage, driver), name=step.name, argument=step.name)
 

@@ -12,7 +12,7 @@ from shlo_patterns.core.errors import InputError, UsageError
 from shlo_patterns.core.host import Context, Location, Module, Operation, host_of
 from shlo_patterns.core.remarks import UNNAMED_SOURCE, file_name_of
 from shlo_patterns.core.spelling import nearest
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import body_of, walk
 
 _HLO_TEXT = re.compile(rb"\s*(HloModule|ENTRY)\s")
 
@@ -64,7 +64,7 @@ def entry_function(module: Module, name: str | None = None) -> Operation:
     """The function called `name`; by default `main`, else the only public function, else the only one."""
     functions = {
         symbol_name(op): op.operation
-        for op in module.operation.regions[0].blocks[0]
+        for op in body_of(module.operation)
         if op.operation.name == "func.func" and len(op.regions[0].blocks)
     }
     if name is not None:

@@ -20,6 +20,7 @@ from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.errors import UsageError, VerificationError
 from shlo_patterns.core.host import Module
 from shlo_patterns.core.types import Array
+from shlo_patterns.core.walking import body_of
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, module: Module, settings: Settings) -> "Snapshot":
-        ops = [op.operation for op in module.operation.regions[0].blocks[0]]
+        ops = [op.operation for op in body_of(module.operation)]
         public = [op for op in ops if op.name == "func.func" and is_public(op) and len(op.regions[0].blocks)]
         is_single = settings.entry is not None or settings.inputs is not None
         try:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Module, Operation, Value
 from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, dtype_named, element_type, shape_of
+from shlo_patterns.core.walking import body_of
 
 Engine: TypeAlias = Literal["interpreter", "XLA"]
 
@@ -56,7 +57,7 @@ class TensorType:
 
 
 def parameters_of(function: Operation) -> tuple[TensorType, ...]:
-    return tuple(map(TensorType.of, function.regions[0].blocks[0].arguments))
+    return tuple(map(TensorType.of, body_of(function).arguments))
 
 
 def text_of(module: Module) -> bytes:

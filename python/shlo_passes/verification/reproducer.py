@@ -12,10 +12,11 @@ from shlo_passes.verification.pair import Allowance
 from shlo_passes.verification.program import Program
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Difference
-from shlo_passes.verification.worker.editing import body_of, builder_before, set_results, terminator_of
+from shlo_passes.verification.worker.editing import builder_before, set_results
 from shlo_patterns.core.errors import InputError
 from shlo_patterns.core.host import Module, host_of
 from shlo_patterns.core.types import element_type
+from shlo_patterns.core.walking import body_of, terminator_of
 
 REPRODUCER_VERSION = 1
 _ALLOWS = "shlo_passes.allows"

@@ -12,15 +12,16 @@ from shlo_passes.verification.program import CannotCheck, Program
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Check, Finding, Verdict, worst_finding
 from shlo_passes.verification.worker.client import run_jobs
-from shlo_patterns.core.driver import Rewrite
+from shlo_patterns.core.driver import Chooser, Rewrite
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.core.remarks import Remark
+from shlo_patterns.core.remarks import Journal, Remark
 
 
 @dataclass
 class _EqualRewrites:
     pattern: Pattern[Any]
+    choose: Chooser
     cuts: list[Cut] = field(default_factory=list)
     """The first, and each other one that has weights of its own."""
     remarks: list[Remark] = field(default_factory=list)
@@ -41,19 +42,22 @@ class RewriteChecker:
         except (CannotCheck, Decline) as reason:
             self._not_cut.append(Check(Finding("unchecked", str(reason)), [remark]))
             return
-        group = self._groups.setdefault((remark.pass_name, remark.pattern, cut.key), _EqualRewrites(rewrite.pattern))
+        group = self._groups.setdefault(
+            (remark.pass_name, remark.pattern, cut.key), _EqualRewrites(rewrite.pattern, rewrite.choose)
+        )
         group.remarks.append(remark)
         if cut.with_weights or not group.cuts:
             group.cuts.append(cut)
 
-    def verdict(self, native_work: Sequence[str] = ()) -> Verdict:
+    def verdict(self, journal: Journal | None = None) -> Verdict:
         groups = list(self._groups.values())
         findings = self._compare([group.cuts[0].pair for group in groups])
         checks = [
             Check(self._second_look(group, finding), group.remarks)
             for group, finding in zip(groups, findings, strict=True)
         ]
-        return Verdict([*checks, *self._not_cut], native_work)
+        journal = journal or Journal()
+        return Verdict([*checks, *self._not_cut], journal.native_work, journal.edits)
 
     def _compare(self, pairs: Sequence[Pair]) -> list[Finding]:
         return run_jobs(pairs, lambda pair, worker: compare(pair, worker, self._settings), self._settings)
@@ -75,6 +79,6 @@ class RewriteChecker:
         original = group.cuts[0].pair.before
         if not isinstance(original, Program):
             return None
-        cuts = smaller_instances(original, group.pattern, group.remarks[0].pass_name)
+        cuts = smaller_instances(original, group.pattern, group.choose, group.remarks[0].pass_name)
         finding = worst_finding(self._compare([cut.pair for cut in cuts])) if cuts else None
         return replace(finding, on_smaller_instance=True) if finding and finding.outcome != "unchecked" else None

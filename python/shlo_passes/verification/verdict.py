@@ -8,7 +8,7 @@ import numpy as np
 
 from shlo_passes.verification.pair import Pair
 from shlo_passes.verification.program import Engine, TensorType
-from shlo_patterns.core.remarks import Remark, printable
+from shlo_patterns.core.remarks import Notice, Remark, printable
 from shlo_patterns.core.types import Array
 
 Outcome: TypeAlias = Literal["agrees", "differs", "unchecked"]
@@ -88,10 +88,16 @@ class Verdict:
     checks: Sequence[Check]
     native_work: Sequence[str] = ()
     """The passes of others that also ran. They have no part in the outcome."""
+    edits: Sequence[Notice] = ()
+    """Our own changes that replace no op. They have no part in the outcome either."""
 
     @classmethod
     def joined(cls, verdicts: Sequence["Verdict"]) -> "Verdict":
-        return cls([check for v in verdicts for check in v.checks], [work for v in verdicts for work in v.native_work])
+        return cls(
+            [check for v in verdicts for check in v.checks],
+            [work for v in verdicts for work in v.native_work],
+            [edit for v in verdicts for edit in v.edits],
+        )
 
     @property
     def outcome(self) -> Outcome:
@@ -111,11 +117,14 @@ class Verdict:
             lines += [line for check in failures[:_FAILURES_SHOWN] for line in check.lines()]
         if self.native_work:
             lines.append(f"verify: unchecked work of native passes: {', '.join(dict.fromkeys(self.native_work))}")
+        if self.edits:
+            names = dict.fromkeys(f"{edit.message} of {edit.pass_name}" for edit in self.edits)
+            lines.append(f"verify: unchecked edits: {', '.join(names)}")
         return "\n".join(map(printable, [*lines, f"verify: {self._summary()}"]))
 
     def _summary(self) -> str:
         if not self.checks:
-            return "no rewrite was made, so there is nothing to check"
+            return f"no {'other ' * bool(self.edits)}rewrite was made, so there is nothing to check"
         parts = []
         for noun, checks in (
             ("rewrite", [check for check in self.checks if check.rewrites]),
@@ -146,6 +155,9 @@ class Verdict:
             "verdict": self.outcome,
             "counts": counts,
             "unchecked_native_passes": list(dict.fromkeys(self.native_work)),
+            "unchecked_edits": [
+                {"pass": edit.pass_name, "edit": edit.message, "location": str(edit.position)} for edit in self.edits
+            ],
             "checks": [_check_as_json(check) for check in self.checks],
         }
 

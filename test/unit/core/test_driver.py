@@ -54,7 +54,7 @@ def test_new_ops_keep_the_location_and_only_our_leftovers_go():
     ops = list(module.body.operations[0].regions[0].blocks[0])
     assert [op.name for op in ops] == ["stablehlo.abs", "stablehlo.constant", "stablehlo.multiply", "func.return"]
     assert all("model.py" in str(op.location) for op in ops[1:3])
-    assert list(map(str, driver.remarks)) == [
+    assert list(map(str, driver.journal.remarks)) == [
         "model.py:7:3: remark: test rewrote stablehlo.negate: Does what the test says"
     ]
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.remarks import position_of
 from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
-from shlo_patterns.core.walking import ELEMENTWISE
 
 _ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose"}
 

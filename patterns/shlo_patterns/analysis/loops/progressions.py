@@ -13,6 +13,7 @@ from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.types import DType
+from shlo_patterns.core.walking import body_of
 
 _MAX_DEPTH = 100
 _MAX_REDUCED = 8
@@ -240,7 +241,7 @@ class Progressions:
 
 def reduction_kind(node: Node) -> str | None:
     """The one op that a `reduce` of one operand applies, if its body is no more than that."""
-    block = node.op.regions[0].blocks[0]
+    block = body_of(node.op)
     ops = list(block)
     if len(node.operands) != 2 or len(ops) != 2 or list(ops[1].operands) != list(ops[0].results):
         return None

@@ -9,7 +9,7 @@ from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.types import F32, element_type, shape_of, static_shape
-from shlo_patterns.core.walking import attributes_of, free_values, is_pure, producer
+from shlo_patterns.core.walking import attributes_of, body_of, free_values, is_pure, producer
 
 _MAX_CALL_DEPTH = 32
 _IDENTITIES = ("stablehlo.optimization_barrier", "sdy.sharding_constraint")
@@ -106,7 +106,7 @@ class Reader:
             raise Decline(f"{named(call)} is recursive, or more than {_MAX_CALL_DEPTH} calls deep")
         self._depth += 1
         try:
-            return self.block(callee(call).regions[0].blocks[0], arguments)
+            return self.block(body_of(callee(call)), arguments)
         finally:
             self._depth -= 1
 

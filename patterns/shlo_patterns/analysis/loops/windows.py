@@ -8,6 +8,7 @@ from shlo_patterns.analysis.loops.progressions import Progressions, progression_
 from shlo_patterns.analysis.loops.reading import Reader, captures
 from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.types import I32, I64
+from shlo_patterns.core.walking import body_of
 
 _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}
 
@@ -140,7 +141,7 @@ class Simplifier:
         graph = self._graph
         scalars = [graph.variable(graph.number(0, old.dtype)) for _ in range(2)]
         around = dict(zip(captures(scatter.op), captured, strict=True))
-        [result] = self._reader.block(scatter.op.regions[0].blocks[0], scalars, around)
+        [result] = self._reader.block(body_of(scatter.op), scalars, around)
         windows = dict(zip(scalars, (old, update), strict=True))
         for node in in_order([result], lambda node: node.depends_on(frozenset(scalars))):
             if node.is_elementwise:

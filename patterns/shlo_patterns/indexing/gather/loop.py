@@ -10,7 +10,8 @@ from shlo_patterns.core.types import I32
 from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.gather.slices import as_result
 from shlo_patterns.indexing.shared.coordinates import Coordinates, coordinate_ops, index_type
-from shlo_patterns.target.budget import Budget, Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget, Cost
 
 
 def plans(access: Access, budget: Budget) -> Iterator[Plan]:

@@ -10,7 +10,8 @@ from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.shared.onehot import group_sizes, pick, pick_cost
 from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.indexing.shared.tiles import ALL, Tiles, Tiling, extents_of, tiling
-from shlo_patterns.target.budget import Budget, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget
 
 
 def plans(access: Access, budget: Budget) -> Iterator[Plan]:

@@ -1,5 +1,6 @@
 """The patterns that lower `gather`, `dynamic_gather` and `dynamic_slice`, and the strategies that they choose from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
@@ -13,17 +14,18 @@ from shlo_patterns.indexing.gather import embedding, loop, onehot, shifts, slice
 from shlo_patterns.indexing.lowering import LowerAccess, Lowering, Strategy
 from shlo_patterns.indexing.normalize import gather_access, slice_access
 from shlo_patterns.indexing.shared.coordinates import Coordinates, coordinate_ops
-from shlo_patterns.target.budget import Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Cost
 
 GatherStrategy: TypeAlias = Literal["auto", "embedding", "slices", "onehot", "loop"]
 
 _PLAIN = Strategy("static", static.plain_plans)
 _STATIC = Strategy("static", static.plans)
-_EMBEDDING = Strategy("embedding", embedding.plans, emits=("gather",))
-_SLICES = Strategy("slices", slices.plans, emits=("dynamic_slice",))
+_EMBEDDING = Strategy("embedding", embedding.plans, built_on=("gather",))
+_SLICES = Strategy("slices", slices.plans, built_on=("dynamic_slice",))
 _SHIFTS = Strategy("shifts", shifts.plans)
 _ONEHOT = Strategy("onehot", onehot.plans)
-_LOOP = Strategy("loop", loop.plans, emits=("while", "dynamic_slice", "dynamic_update_slice"))
+_LOOP = Strategy("loop", loop.plans, built_on=("while", "dynamic_slice", "dynamic_update_slice"))
 _STRATEGIES: dict[GatherStrategy, list[Strategy[Access]]] = {
     "auto": [_STATIC, _EMBEDDING, _SLICES, _SHIFTS, _ONEHOT, _LOOP],
     "embedding": [_EMBEDDING],
@@ -41,17 +43,13 @@ class LowerGather(LowerAccess):
 
     strategy: GatherStrategy = "auto"
 
-    def concerns(self, op: Operation) -> bool:
-        return "gather" in self.illegal or not embedding.is_lookup(op)
-
-    def match(self, op: Operation) -> Lowering:
+    def plans(self, op: Operation) -> Iterator[Lowering | Decline]:
         access = slice_access(op) if op.name == "stablehlo.dynamic_slice" else gather_access(op)
         if access.is_empty:
-            return Lowering(access, "empty", Plan(Cost(coordinate_ops(access)), lambda b: _zeros(b, access)))
-        try:
-            return self._cheapest([_PLAIN], access, access)
-        except Decline:
-            return self._cheapest(_STRATEGIES[self.strategy], access, access)
+            yield Lowering(access, "empty", Plan(Cost(coordinate_ops(access)), lambda b: _zeros(b, access)))
+            return
+        yield from (plan for plan in self._ranked([_PLAIN], access, access) if isinstance(plan, Lowering))
+        yield from self._ranked(_STRATEGIES[self.strategy], access, access)
 
 
 class LowerDynamicSlice(LowerGather):

@@ -9,7 +9,8 @@ from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.shared.coordinates import Coordinates, index_type
 from shlo_patterns.indexing.shared.cropping import crop
 from shlo_patterns.indexing.shared.shifter import has_bit, shifter_cost, shifts_of
-from shlo_patterns.target.budget import Budget, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget
 
 
 def plans(access: Access, budget: Budget) -> Iterator[Plan]:

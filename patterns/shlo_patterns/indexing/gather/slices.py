@@ -10,7 +10,8 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.emit.layout import join, join_ops, restore
 from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.shared.coordinates import Coordinates, coordinate_ops, index_type
-from shlo_patterns.target.budget import Budget, Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget, Cost
 
 
 def plans(access: Access, budget: Budget) -> Iterator[Plan]:

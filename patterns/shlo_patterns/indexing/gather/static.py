@@ -11,7 +11,8 @@ from shlo_patterns.emit.layout import join, join_ops
 from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.shared.known_rows import KnownRows
 from shlo_patterns.indexing.shared.strided import View, views_of
-from shlo_patterns.target.budget import Budget, Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget, Cost
 
 _LAYOUT_OPS = 6
 

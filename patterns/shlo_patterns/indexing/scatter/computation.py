@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shlo_patterns.analysis.regions import COMMUTATIVE, canonical_kind
 from shlo_patterns.core.builder import Builder, TensorFunction
 from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DType, element_type
-from shlo_patterns.core.walking import free_values, is_pure, producer, walk
+from shlo_patterns.core.walking import body_of, free_values, is_pure, producer, walk
 from shlo_patterns.emit.regions import Lanes, lanewise_ops
-
-_COMMUTATIVE = ("add", "multiply", "minimum", "maximum", "and", "or", "xor")
-_ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Computation:
 
     def __init__(self, op: Operation) -> None:
         self._op, self._count = op, len(op.results)
-        self._block: Block | None = op.regions[0].blocks[0] if len(op.regions) else None
+        self._block: Block | None = body_of(op) if len(op.regions) else None
         self.not_lanewise = ""
         """Why it can be applied only to one element at a time, if so."""
         try:
@@ -114,11 +112,11 @@ def _fold(result: Value, old: Value, from_olds: set[Value]) -> Fold | None:
     if result not in from_olds:
         return Fold("assign", result, dtype)
     name = op.name.removeprefix("stablehlo.") if op is not None else ""
-    if op is None or name not in (*_COMMUTATIVE, "subtract"):
+    if op is None or name not in (*COMMUTATIVE, "subtract"):
         return None
     lhs, rhs = op.operands
-    if rhs == old and name in _COMMUTATIVE:
+    if rhs == old and name in COMMUTATIVE:
         lhs, rhs = rhs, lhs
     if lhs != old or rhs in from_olds:
         return None
-    return Fold(_ON_BOOLS.get(name, name) if dtype.is_bool else name, rhs, dtype)
+    return Fold(canonical_kind(name, dtype), rhs, dtype)

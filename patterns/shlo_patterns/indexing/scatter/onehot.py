@@ -17,7 +17,8 @@ from shlo_patterns.indexing.scatter.sums import add_rows, can_sum, sum_cost
 from shlo_patterns.indexing.shared.onehot import Extents, group_sizes, hits_of, pick, pick_cost
 from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.indexing.shared.tiles import ALL, Tiles, Tiling, extents_of, tiling
-from shlo_patterns.target.budget import Budget, Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget, Cost
 
 
 def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
@@ -85,7 +86,7 @@ class _Unique(_Method):
 
     def cost(self, extents: Extents) -> Cost:
         costs = [_last_cost(extents, dtype, self.group) for dtype in self.scatter.access.dtypes]
-        return sum(costs, self._sweep_cost(extents)) + Cost(liberty=1)
+        return sum(costs, self._sweep_cost(extents)) + Cost(risk=1)
 
     def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
         hit, news = _last_updates(b, tables[0], numbers, updates, self.group)
@@ -106,8 +107,8 @@ class _Folded(_Method):
     def cost(self, extents: Extents) -> Cost:
         costs = [self._fold_cost(fold, extents) + Cost(ops=2) for fold in self.folds]
         # A long sum of narrow floats stalls when taken in order, so regrouping changes it most.
-        liberty = max((10 if fold.dtype.bits < 32 else 1 for fold in self.folds if fold.rounds), default=0)
-        return sum(costs, Cost(ops=4 + self.scatter.computation.ops, liberty=liberty))
+        risk = max((10 if fold.dtype.bits < 32 else 1 for fold in self.folds if fold.rounds), default=0)
+        return sum(costs, Cost(ops=4 + self.scatter.computation.ops, risk=risk))
 
     def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
         height = tables[0].size(1)

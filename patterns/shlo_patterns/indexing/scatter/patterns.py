@@ -1,10 +1,11 @@
 """The patterns that lower `scatter` and `dynamic_update_slice`, and the strategies that they choose from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import shape_of
@@ -13,17 +14,18 @@ from shlo_patterns.indexing.normalize import scatter_access, slice_access
 from shlo_patterns.indexing.scatter import loop, onehot, rows, shifts, slices, static
 from shlo_patterns.indexing.scatter.computation import Computation
 from shlo_patterns.indexing.scatter.scatter import Scatter
-from shlo_patterns.target.budget import Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Cost
 
 ScatterStrategy: TypeAlias = Literal["auto", "rows", "slices", "onehot", "loop"]
 PartialWindows: TypeAlias = Literal["apply", "drop"]
 
 _STATIC = Strategy("static", static.plans)
-_ROWS = Strategy("rows", rows.plans, emits=("scatter",))
-_SLICES = Strategy("slices", slices.plans, emits=("dynamic_slice", "dynamic_update_slice"))
+_ROWS = Strategy("rows", rows.plans, built_on=("scatter",))
+_SLICES = Strategy("slices", slices.plans, built_on=("dynamic_slice", "dynamic_update_slice"))
 _SHIFTS = Strategy("shifts", shifts.plans)
 _ONEHOT = Strategy("onehot", onehot.plans)
-_LOOP = Strategy("loop", loop.plans, emits=("while", "dynamic_slice", "dynamic_update_slice"))
+_LOOP = Strategy("loop", loop.plans, built_on=("while", "dynamic_slice", "dynamic_update_slice"))
 _STRATEGIES: dict[ScatterStrategy, list[Strategy[Scatter]]] = {
     "auto": [_STATIC, _ROWS, _SLICES, _ONEHOT, _LOOP],
     "rows": [_ROWS],
@@ -42,10 +44,7 @@ class LowerScatter(LowerAccess):
     strategy: ScatterStrategy = "auto"
     partial_windows: PartialWindows = "apply"
 
-    def concerns(self, op: Operation) -> bool:
-        return "scatter" in self.illegal or not rows.is_row_scatter(op)
-
-    def match(self, op: Operation) -> Lowering:
+    def plans(self, op: Operation) -> Iterator[Lowering | Decline]:
         access = scatter_access(op, "drop-windows" if self.partial_windows == "drop" else "drop-elements")
         unique = "unique_indices" in op.attributes and op.attributes["unique_indices"].value
         return self._choose(Scatter(access, Computation(op), unique), _STRATEGIES[self.strategy])
@@ -54,11 +53,12 @@ class LowerScatter(LowerAccess):
         results = lowering.plan.build(b)
         return results if shape_of(lowering.access.operands[0]) else [result.reshape([]) for result in results]
 
-    def _choose(self, scatter: Scatter, strategies: Sequence[Strategy[Scatter]]) -> Lowering:
+    def _choose(self, scatter: Scatter, strategies: Sequence[Strategy[Scatter]]) -> Iterator[Lowering | Decline]:
         access = scatter.access
         if access.is_empty:
-            return Lowering(access, "empty", Plan(Cost(3 * len(access.operands)), access.operand_tensors))
-        return self._cheapest(strategies, scatter, access)
+            yield Lowering(access, "empty", Plan(Cost(3 * len(access.operands)), access.operand_tensors))
+        else:
+            yield from self._ranked(strategies, scatter, access)
 
 
 class LowerDynamicUpdateSlice(LowerScatter):
@@ -66,6 +66,6 @@ class LowerDynamicUpdateSlice(LowerScatter):
 
     root = "stablehlo.dynamic_update_slice"
 
-    def match(self, op: Operation) -> Lowering:
+    def plans(self, op: Operation) -> Iterator[Lowering | Decline]:
         scatter = Scatter(slice_access(op), Computation(op), unique=True)
         return self._choose(scatter, [_STATIC, _ROWS, _SHIFTS, _ONEHOT])

@@ -10,7 +10,8 @@ from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.shared.coordinates import Coordinates, index_type
 from shlo_patterns.indexing.shared.cropping import crop, uncrop
 from shlo_patterns.indexing.shared.shifter import has_bit, shifter_cost, shifts_of
-from shlo_patterns.target.budget import Budget, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget
 
 
 def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:

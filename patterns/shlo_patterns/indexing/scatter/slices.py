@@ -7,7 +7,8 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.scatter.steps import StepLayout, Steps
-from shlo_patterns.target.budget import Budget, Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget, Cost
 
 
 def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:

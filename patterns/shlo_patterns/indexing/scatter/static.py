@@ -14,7 +14,8 @@ from shlo_patterns.indexing.access import volume
 from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.shared.known_rows import DROPPED, KnownRows
 from shlo_patterns.indexing.shared.strided import View, views_of
-from shlo_patterns.target.budget import Budget, Cost, Plan
+from shlo_patterns.legalize.plans import Plan
+from shlo_patterns.target.budget import Budget, Cost
 
 _MIN_VIEW_OPS = 5
 

@@ -11,7 +11,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
 from shlo_patterns.core.tensor import Size, Tensor, product
 from shlo_patterns.core.types import DYNAMIC, I32, DType, dtype_named, is_tensor
-from shlo_patterns.core.walking import attributes_of, has_uses, walk
+from shlo_patterns.core.walking import attributes_of, body_of, has_uses, walk
 from shlo_patterns.torch.semantics.arrays import common_sizes, floor_divide, size_as
 
 _ELEMENTWISE = {
@@ -85,7 +85,7 @@ def legalize_scalars(function: Operation) -> None:
 
 def scalars_as_tensors_in_signature(function: Operation) -> None:
     """Makes a function take and give 0-d tensors for scalars. Run it before `legalize_scalars`."""
-    ir, block = host_of(function).ir, function.regions[0].blocks[0]
+    ir, block = host_of(function).ir, body_of(function)
     end = block.operations[len(block.operations) - 1]
     with function.context, function.location:
         for argument in block.arguments:

@@ -9,19 +9,19 @@ from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.extract.cutting import Cut, cut_out
 from shlo_passes.verification.program import CannotCheck, Program
 from shlo_patterns.core.constants import constant_scalar, dense_attribute
-from shlo_patterns.core.driver import Driver, Rewrite
+from shlo_patterns.core.driver import Chooser, Driver, Rewrite
 from shlo_patterns.core.errors import Decline, Error
 from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import attributes_of, walk
+from shlo_patterns.core.walking import attributes_of, body_of, walk
 
 _LARGEST_KEPT = 64
 _NEARBY = 8
 """A number this close to a size, such as the last row or the steps of a loop, shrinks along with it."""
 
 
-def smaller_instances(original: Program, pattern: Pattern[Any], pass_name: str) -> list[Cut]:
+def smaller_instances(original: Program, pattern: Pattern[Any], choose: Chooser, pass_name: str) -> list[Cut]:
     """None if the op does not stay valid with other sizes, or if the pattern then declines it."""
     ir, cuts = default_bindings().host.ir, []
 
@@ -36,10 +36,10 @@ def smaller_instances(original: Program, pattern: Pattern[Any], pass_name: str) 
             module.operation.verify()
             name = list(module.body.operations[0].regions[0].blocks[0])[-2].operation.name
             driver = Driver(pass_name, observer=observe)
-            driver.apply(module.operation, [pattern])
+            driver.apply(module.operation, [pattern], choose)
         except (ir.MLIRError, CannotCheck, Decline, Error, ValueError):
             return []
-    is_whole = not any(remark.op == name and not remark.rewritten for remark in driver.remarks)
+    is_whole = not any(remark.op == name and not remark.rewritten for remark in driver.journal.remarks)
     return cuts if sizes and is_whole else []
 
 
@@ -54,7 +54,7 @@ def _large_sizes(module: Operation) -> list[int]:
     """Of tensors and of loops."""
     sizes = {size for op in walk(module) for value in _values_in(op) if is_tensor(value) for size in shape_of(value)}
     for loop in (op for op in walk(module) if op.name == "stablehlo.while"):
-        for value in (value for op in loop.regions[0].blocks[0] for value in op.operands):
+        for value in (value for op in body_of(loop) for value in op.operands):
             if element_type(value).is_integer and (limit := constant_scalar(value)) is not None:
                 sizes.add(abs(int(limit)))
     return sorted(size for size in sizes if size > _LARGEST_KEPT)

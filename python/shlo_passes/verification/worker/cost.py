@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.program import Engine
-from shlo_passes.verification.worker.editing import body_of
 from shlo_passes.verification.worker.prepare.loops import trip_count
 from shlo_passes.verification.worker.wire import is_native
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.types import element_type, is_tensor
-from shlo_patterns.core.walking import ELEMENTWISE
+from shlo_patterns.core.walking import body_of
 
 _UNKNOWN_TRIP_COUNT = 100
 

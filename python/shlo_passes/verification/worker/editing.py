@@ -4,16 +4,9 @@ from collections.abc import Sequence
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand, value_of
-from shlo_patterns.core.host import Block, Operation, host_of
+from shlo_patterns.core.host import Operation, host_of
 from shlo_patterns.core.tensor import Tensor
-
-
-def body_of(op: Operation, region: int = 0) -> Block:
-    return op.regions[region].blocks[0]
-
-
-def terminator_of(block: Block) -> Operation:
-    return block.operations[len(block.operations) - 1].operation
+from shlo_patterns.core.walking import body_of, terminator_of
 
 
 def builder_before(op: Operation) -> Builder:

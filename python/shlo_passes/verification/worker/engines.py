@@ -8,11 +8,10 @@ import numpy as np
 
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.program import Program, TensorType, parameters_of
-from shlo_passes.verification.worker.editing import body_of
 from shlo_patterns.core.constants import dense_attribute
 from shlo_patterns.core.host import Attribute, Module, Operation
 from shlo_patterns.core.types import Array, dtype_named, element_type
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import body_of, walk
 
 Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from shlo_passes.verification.program import Addressing, Parameter, TensorType
 from shlo_passes.verification.worker.cost import elements
-from shlo_passes.verification.worker.editing import body_of, terminator_of
 from shlo_passes.verification.worker.indexing import starts_of
 from shlo_passes.verification.worker.prepare.loops import trip_count
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.types import element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import ELEMENTWISE, producer, walk
+from shlo_patterns.core.walking import body_of, producer, terminator_of, walk
 
 _NUMBERS_PER_CONSTANT = 64
 _ADDRESSINGS_PER_VALUE = 16

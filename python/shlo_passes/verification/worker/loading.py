@@ -9,7 +9,7 @@ from shlo_passes.verification.program import CannotCheck, Program, Survey, Tenso
 from shlo_passes.verification.worker import engines, hints
 from shlo_passes.verification.worker.bounds.bounding import return_bounds
 from shlo_passes.verification.worker.cost import elements, estimate_seconds
-from shlo_passes.verification.worker.editing import body_of, builder_before, set_results, terminator_of
+from shlo_passes.verification.worker.editing import builder_before, set_results
 from shlo_passes.verification.worker.prepare.flattening import flatten
 from shlo_passes.verification.worker.prepare.loops import limit_loops
 from shlo_passes.verification.worker.prepare.open_results import close_open_results
@@ -18,7 +18,7 @@ from shlo_passes.verification.worker.wire import carrier_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import Array
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import body_of, terminator_of, walk
 
 _BYTES_BETWEEN_RELOADS = 1 << 27
 

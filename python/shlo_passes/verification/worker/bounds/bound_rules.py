@@ -12,9 +12,9 @@ from shlo_passes.verification.worker.cost import terms_per_element
 from shlo_passes.verification.worker.editing import any_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
+from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F64, DType, dtype_named, element_type, shape_of
-from shlo_patterns.core.walking import ELEMENTWISE
 
 _C128 = dtype_named("complex<f64>")
 # Each is largest and least at the ends of an interval, or gives NaN at one of them.

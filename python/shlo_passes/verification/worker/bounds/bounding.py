@@ -12,14 +12,14 @@ from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.program import Program
 from shlo_passes.verification.worker.bounds.bound_rules import Bounded, Rules, Term, plain, widened
 from shlo_passes.verification.worker.bounds.dependence import BRANCHES, FOLDS, affected_values, is_inexact
-from shlo_passes.verification.worker.editing import body_of, builder_before, set_results, terminator_of
+from shlo_passes.verification.worker.editing import builder_before, set_results
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.dims import ScatterDims
 from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.host import Block, Operation, Type, Value
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F64, element_type, shape_of
-from shlo_patterns.core.walking import free_values, walk
+from shlo_patterns.core.walking import body_of, free_values, terminator_of, walk
 
 
 def return_bounds(function: Operation, program: Program) -> tuple[tuple[int, ...], str | None]:

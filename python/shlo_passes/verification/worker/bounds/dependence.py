@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from shlo_passes.verification.worker.editing import body_of, terminator_of
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import element_type, is_tensor
-from shlo_patterns.core.walking import free_values, walk
+from shlo_patterns.core.walking import body_of, free_values, terminator_of, walk
 
 FOLDS = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.scatter")
 BRANCHES = ("stablehlo.if", "stablehlo.case")

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.verification.annotations import strip_annotations
 from shlo_passes.verification.program import CannotCheck
-from shlo_passes.verification.worker.editing import body_of, builder_before, replace_op, set_results, terminator_of
+from shlo_passes.verification.worker.editing import builder_before, replace_op, set_results
 from shlo_passes.verification.worker.prepare.chlo_scans import expand_scans
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.host import Module, Operation, Value, host_of
 from shlo_patterns.core.types import DYNAMIC, Shape, element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import body_of, terminator_of, walk
 
 _CALLEE_ATTRIBUTES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 _TO_CORE = "cse,func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecated-ops)"

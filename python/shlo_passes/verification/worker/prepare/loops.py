@@ -1,13 +1,13 @@
 """How long a loop runs, and a limit for one that does not say."""
 
 from shlo_passes.verification.program import LOOP_FUEL
-from shlo_passes.verification.worker.editing import body_of, builder_before, replace_op, terminator_of
+from shlo_passes.verification.worker.editing import builder_before, replace_op
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, I32, element_type
-from shlo_patterns.core.walking import producer
+from shlo_patterns.core.walking import body_of, producer, terminator_of
 
 
 def trip_count(loop: Operation) -> int | None:

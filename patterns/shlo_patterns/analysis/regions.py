@@ -1,0 +1,28 @@
+"""Recognizes the one op that the region of a reduction or a scatter applies."""
+
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.types import DType, element_type
+from shlo_patterns.core.walking import body_of
+
+COMMUTATIVE = ("add", "multiply", "minimum", "maximum", "and", "or", "xor")
+"""The elementwise ops that are associative and commutative, rounding aside."""
+_ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
+
+
+def canonical_kind(kind: str, dtype: DType) -> str:
+    """On i1, a sum or a maximum is `or`, and a product or a minimum is `and`."""
+    return _ON_BOOLS.get(kind, kind) if dtype.is_bool else kind
+
+
+def reduction_kind(op: Operation, region: int = 0) -> str | None:
+    """The op of `COMMUTATIVE` that a region applies to its two arguments, if it does nothing else.
+
+    The arguments must have the element type of the op's first operand, since a wider body rounds differently.
+    """
+    block = body_of(op, region)
+    *ops, terminator = block
+    if len(ops) != 1 or len(block.arguments) != 2 or list(terminator.operands) != list(ops[0].results):
+        return None
+    kind: str = ops[0].operation.name.removeprefix("stablehlo.")
+    is_plain = kind in COMMUTATIVE and set(ops[0].operands) == set(block.arguments)
+    return kind if is_plain and element_type(block.arguments[0]) == element_type(op.operands[0]) else None

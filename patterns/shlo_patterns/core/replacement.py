@@ -1,0 +1,61 @@
+"""`Replacement`: the ops that a pattern has built beside an op, which may still be erased again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.emitter import Operand, value_of
+from shlo_patterns.core.host import Operation, Value, host_of
+from shlo_patterns.core.pattern import Contract, Pattern
+from shlo_patterns.core.sharding import carry_shardings
+from shlo_patterns.core.types import is_tensor
+
+
+@dataclass(frozen=True)
+class Replacement:
+    pattern: Pattern[Any]
+    op: Operation
+    new_ops: Sequence[Operation]
+    results: Sequence[Value]
+    contract: Contract
+    description: str
+    warnings: list[str]
+
+    @classmethod
+    def build(cls, pattern: Pattern[Any], match: object, op: Operation) -> "Replacement":
+        """Builds the new ops just before `op`, or raises and leaves nothing behind."""
+        b = Builder(host_of(op).ir.InsertionPoint(op), op.location)
+        try:
+            with op.location:
+                results = carry_shardings(op, _typed_like_results(op, pattern.rewrite(match, b), b), b)
+            for new_op in b._created:
+                new_op.verify()
+            return cls(pattern, op, b._created, results, pattern.contract(match), pattern.describe(match), b._warnings)
+        except BaseException:
+            _erase(b._created)
+            raise
+
+    def erase(self) -> None:
+        _erase(self.new_ops)
+
+
+def _erase(ops: Sequence[Operation]) -> None:
+    for op in reversed(ops):
+        op.erase()
+
+
+def _typed_like_results(op: Operation, replacements: Sequence[Operand], b: Builder) -> list[Value]:
+    """The replacements, cast where one knows more or less about its sizes than the op's result does."""
+    if len(replacements) != len(op.results):
+        raise ValueError(f"{len(replacements)} replacements were built for {len(op.results)} results")
+    values = []
+    for value, result in zip(map(value_of, replacements), op.results, strict=True):
+        if value == result:
+            raise ValueError("a result cannot replace itself")
+        if value.type != result.type:
+            if not (is_tensor(value) and is_tensor(result) and value.type.element_type == result.type.element_type):
+                raise TypeError(f"a {value.type} cannot replace a {result.type}")
+            value = b.create("stablehlo.convert", [value], [result.type]).result
+        values.append(value)
+    return values

@@ -1,0 +1,171 @@
+"""`Legalizer`: chooses for each illegal op the first plan whose own ops can be made legal."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from shlo_patterns.core.driver import MAX_SWEEPS, Reasons, blaming
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.ops import CONSTANTS
+from shlo_patterns.core.pattern import ANY_OP, Pattern, roots_of
+from shlo_patterns.core.replacement import Replacement
+from shlo_patterns.core.walking import attributes_of, producer, walk
+from shlo_patterns.legalize.plans import Planner
+from shlo_patterns.legalize.scratch import peak_scratch
+from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.rules import Rule, short_name
+from shlo_patterns.target.target import Target
+
+_MAX_DEPTH = MAX_SWEEPS - 2
+"""The driver takes one sweep for each level of lowering, and a last one that finds nothing to do."""
+
+
+class _Outcome(NamedTuple):
+    """What it takes to lower an op all the way to legal ops."""
+
+    cost: Cost
+    is_inexact: bool
+    passes_through: frozenset[Hashable]
+    """The illegal ops on the way."""
+
+
+@dataclass
+class Legalizer:
+    """A `Chooser` for the driver. Its look-ahead is a dry run, so the driver still commits one step at a time."""
+
+    target: Target
+    budget: Budget
+    patterns: Sequence[Pattern[Any]]
+    """All that the look-ahead may use."""
+    allows_inexact: bool = False
+    reasons: dict[int, Reasons] = field(default_factory=dict)
+    """Why an op was left, by the hash of the op."""
+    _solved: dict[Hashable, _Outcome] = field(default_factory=dict)
+    _unsolved: dict[Hashable, str] = field(default_factory=dict)
+    _ancestors: dict[tuple[int, Hashable], tuple[Hashable, ...]] = field(default_factory=dict)
+    """For an illegal op that a committed plan has built, the ops that it came from. It must not turn back into one."""
+
+    def __call__(self, op: Operation, patterns: Sequence[Pattern[Any]], pass_name: str) -> Replacement | Reasons:
+        if not (broken := self.target.why_illegal(op)):
+            return []
+        # An op can be unsolved only because of what it came from, so failures are not kept from one op to the next.
+        self._unsolved.clear()
+        key = _key(op, broken)
+        path = (*self._ancestors.get((hash(op), key), ()), key)
+        choice = self._choose(op, _in_order(patterns, broken), path, pass_name)
+        if isinstance(choice, list):
+            self.reasons[hash(op)] = choice or self.reasons.get(hash(op), [])
+            return choice
+        replacement, outcome = choice
+        for new_op, rules in self._illegal_ops(replacement) if outcome.passes_through else ():
+            self._ancestors[hash(new_op), _key(new_op, rules)] = path
+        if (excess := self.budget.excess(outcome.cost)) and len(path) == 1:
+            replacement.warnings.append(f"the cheapest way to remove {op.name} needs {excess}")
+        if replacement.contract.inexact:
+            replacement.warnings.append(f"{op.name} is not lowered exactly: {replacement.contract.inexact}")
+        return replacement
+
+    def _choose(
+        self, op: Operation, patterns: Sequence[Pattern[Any]], path: tuple[Hashable, ...], pass_name: str
+    ) -> tuple[Replacement, _Outcome] | Reasons:
+        """Builds the first plan that is exact and within the budget, or else the best of the others."""
+        reasons: Reasons = []
+        last_resorts: list[tuple[tuple[bool, float], Pattern[Any], object, _Outcome]] = []
+        for pattern in patterns:
+            with blaming(pattern, op, pass_name):
+                for match in _matches(pattern, op):
+                    try:
+                        if isinstance(match, Decline):
+                            raise match
+                        replacement, outcome = self._try(pattern, match, op, path, pass_name)
+                    except Decline as reason:
+                        name = pattern.name_of(match) if isinstance(pattern, Planner) and reason is not match else ""
+                        reasons.append((pattern, f"{name}: {reason}" if name else str(reason)))
+                        continue
+                    if not outcome.is_inexact and not self.budget.excess(outcome.cost):
+                        return replacement, outcome
+                    replacement.erase()
+                    last_resorts.append(((outcome.is_inexact, len(last_resorts)), pattern, match, outcome))
+        if not last_resorts:
+            return reasons
+        _, pattern, match, outcome = min(last_resorts, key=lambda entry: entry[0])
+        return Replacement.build(pattern, match, op), outcome
+
+    def _try(
+        self, pattern: Pattern[Any], match: object, op: Operation, path: tuple[Hashable, ...], pass_name: str
+    ) -> tuple[Replacement, _Outcome]:
+        """Builds one plan and judges its ops. Erases them again and declines if they will not do."""
+        replacement = Replacement.build(pattern, match, op)
+        try:
+            if (inexact := replacement.contract.inexact) and not self.allows_inexact:
+                raise Decline(f"it is not exact: {inexact}; allow-inexact=true accepts that")
+            estimate = pattern.estimate(match) if isinstance(pattern, Planner) else None
+            ops = sum(len(walk(new_op)) for new_op in replacement.new_ops)
+            cost = Cost(ops, estimate.scratch if estimate else peak_scratch(replacement))
+            is_inexact, passes_through = bool(inexact), set[Hashable]()
+            for new_op, broken in self._illegal_ops(replacement):
+                inner = self._look_ahead(new_op, broken, path, pass_name)
+                cost += inner.cost + Cost(ops=-1)
+                is_inexact |= inner.is_inexact
+                passes_through |= inner.passes_through
+            if excess := self.budget.hard_excess(cost):
+                raise Decline(f"it needs {excess}")
+        except BaseException:
+            replacement.erase()
+            raise
+        return replacement, _Outcome(cost, is_inexact, frozenset(passes_through))
+
+    def _look_ahead(self, op: Operation, broken: list[Rule], path: tuple[Hashable, ...], pass_name: str) -> _Outcome:
+        """What lowering an op of a plan would take. Declines if it cannot be done."""
+        key = _key(op, broken)
+        if key in self._solved and self._solved[key].passes_through.isdisjoint(path):
+            return self._solved[key]
+        if key not in path and key not in self._unsolved and len(path) < _MAX_DEPTH:
+            patterns = [pattern for pattern in self.patterns if not {op.name, ANY_OP}.isdisjoint(roots_of(pattern))]
+            choice = self._choose(op, _in_order(patterns, broken), (*path, key), pass_name)
+            if not isinstance(choice, list):
+                choice[0].erase()
+                self._solved[key] = choice[1]._replace(passes_through=choice[1].passes_through | {key})
+                return self._solved[key]
+            self._unsolved[key] = "; ".join(dict.fromkeys(reason for _, reason in choice))
+        is_plain = broken[0] == Rule(short_name(op.name))
+        why = f" and cannot be removed ({self._unsolved[key]})" if self._unsolved.get(key) else ""
+        raise Decline(f"it emits {short_name(op.name)}, {'which is illegal' if is_plain else f'but {broken[0]}'}{why}")
+
+    def _illegal_ops(self, replacement: Replacement) -> Iterator[tuple[Operation, list[Rule]]]:
+        for op in [inner for new_op in replacement.new_ops for inner in walk(new_op)]:
+            if broken := self.target.why_illegal(op):
+                yield op, broken
+
+
+def _matches(pattern: Pattern[Any], op: Operation) -> Iterator[object]:
+    """A pattern's matches for an op, and its declines in their place."""
+    try:
+        if pattern.concerns(op):
+            yield from pattern.plans(op) if isinstance(pattern, Planner) else [pattern.match(op)]
+    except Decline as reason:
+        yield reason
+
+
+def _in_order(patterns: Sequence[Pattern[Any]], broken: Sequence[Rule]) -> list[Pattern[Any]]:
+    """The patterns that can help. Those for any op change types and ranks; the others replace the op by other ops."""
+    retyping = [p for p in patterns if p.root == ANY_OP] if any(rule.is_about_tensors for rule in broken) else []
+    replacing = [p for p in patterns if p.root != ANY_OP]
+    if not all(rule.is_about_tensors for rule in broken):
+        return replacing + retyping
+    return retyping + replacing if any(rule.op for rule in broken) else retyping
+
+
+def _key(op: Operation, broken: Sequence[Rule]) -> Hashable:
+    """Equal for ops that have the same lowerings. It holds hashes, since handles must not outlive their context."""
+    constants = tuple((source := producer(value)) is not None and source.name in CONSTANTS for value in op.operands)
+    shape = tuple(
+        (
+            inner.name,
+            *(hash(x.type) for x in (*inner.operands, *inner.results)),
+            *map(hash, attributes_of(inner).values()),
+        )
+        for inner in walk(op)
+    )
+    return shape, constants, tuple(broken)

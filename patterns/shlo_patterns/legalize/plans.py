@@ -1,0 +1,45 @@
+"""Patterns that know several ways to lower an op."""
+
+import abc
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Match, Pattern
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.target.budget import Cost
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to lower one op."""
+
+    cost: Cost
+    build: Callable[[Builder], Sequence[Tensor]]
+    reorders_floats: bool = False
+
+
+class Planner(Pattern[Match]):
+    """A pattern with several matches. The legalizer takes the first whose ops it can make legal."""
+
+    @abc.abstractmethod
+    def plans(self, op: Operation) -> Iterator[Match | Decline]:
+        """The matches, best first, and among them a `Decline` for each way that does not apply."""
+
+    def name_of(self, match: Match, /) -> str:
+        """What an error calls the plan."""
+        return ""
+
+    def estimate(self, match: Match, /) -> Cost | None:
+        """The plan's own account of its scratch memory, if it knows better than a count of its tensors."""
+        return None
+
+    def match(self, op: Operation) -> Match:
+        reasons = []
+        for plan in self.plans(op):
+            if not isinstance(plan, Decline):
+                return plan
+            reasons.append(str(plan))
+        raise Decline("; ".join(reasons))

@@ -1,0 +1,113 @@
+"""The forms of an op that a back end may refuse although it has the op, by the names that users give them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shlo_patterns.analysis.regions import reduction_kind
+from shlo_patterns.core.attributes import edge_padding, integers
+from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.dims import GatherDims, ScatterDims
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.identities import identity_of
+from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
+
+LOOKUP_DIMS = GatherDims(offset_dims=[2], collapsed_slice_dims=[0], start_index_map=[0], index_vector_dim=2)
+ROW_DIMS = ScatterDims(
+    update_window_dims=[1], inserted_window_dims=[0], scatter_dims_to_operand_dims=[0], index_vector_dim=1
+)
+
+
+@dataclass(frozen=True)
+class OpForm:
+    description: str
+    """What follows the op's name in a sentence, as in "pad with interior padding"."""
+    holds: Callable[[Operation], object]
+
+
+def _is_lookup(op: Operation) -> bool:
+    """The indices must be signed, since back ends misread others."""
+    if op.name != "stablehlo.gather" or GatherDims.from_op(op) != LOOKUP_DIMS:
+        return False
+    table, indices = op.operands
+    whole_rows = list(op.attributes["slice_sizes"]) == [1, shape_of(table)[1]]
+    return whole_rows and shape_of(indices)[2:] in ((), (1,)) and not element_type(indices).is_unsigned
+
+
+def _is_row_scatter(op: Operation) -> bool:
+    """The indices must be signed here too."""
+    if ScatterDims.from_op(op) != ROW_DIMS:
+        return False
+    table, indices, updates = (op.operands[index] for index in (0, len(op.results), len(op.results) + 1))
+    whole_rows = shape_of(updates)[1:] == shape_of(table)[1:] != (DYNAMIC,)
+    return whole_rows and shape_of(indices)[1:] in ((), (1,)) and not element_type(indices).is_unsigned
+
+
+def _any_above_one(attribute: str) -> Callable[[Operation], bool]:
+    return lambda op: any(factor > 1 for factor in integers(op, attribute))
+
+
+def _paddings(op: Operation) -> list[int]:
+    return [amount for pair in edge_padding(op, 0) for amount in pair]
+
+
+def _overlaps(op: Operation) -> bool:
+    sizes = integers(op, "window_dimensions")
+    strides, dilations = (integers(op, name, [1] * len(sizes)) for name in ("window_strides", "window_dilations"))
+    return any(
+        (size - 1) * dilation >= stride for size, stride, dilation in zip(sizes, strides, dilations, strict=True)
+    )
+
+
+def _is_cumulative(op: Operation) -> bool:
+    sizes = integers(op, "window_dimensions")
+    spans = zip(sizes, shape_of(op.operands[0]), edge_padding(op, len(sizes)), strict=True)
+    return any(1 < size == length and sorted(padding) == [0, size - 1] for size, length, padding in spans)
+
+
+def _starts_off_identity(op: Operation) -> bool:
+    kind = reduction_kind(op)
+    start = constant_scalar(op.operands[1])
+    return kind is not None and (start is None or start != identity_of(kind, element_type(op.operands[1])))
+
+
+_VARIADIC = OpForm("of several operands", lambda op: len(op.results) > 1)
+_CUSTOM_BODY = OpForm(
+    "whose body is not one commutative op", lambda op: len(op.results) == 1 and not reduction_kind(op)
+)
+_CUSTOM_INIT = OpForm("whose initial value is not the identity of its body", _starts_off_identity)
+_OVERLAPPING = OpForm("with overlapping windows", _overlaps)
+_PADDED = OpForm("with padding", lambda op: any(_paddings(op)))
+_NEGATIVE_PADDING = OpForm("with negative padding", lambda op: min(_paddings(op), default=0) < 0)
+
+FORMS: dict[str, OpForm] = {
+    "convolution.batch_grouped": OpForm("with batch groups", lambda op: op.attributes["batch_group_count"].value > 1),
+    "convolution.dilated": OpForm("with a dilated kernel", _any_above_one("rhs_dilation")),
+    "convolution.grouped": OpForm("with feature groups", lambda op: op.attributes["feature_group_count"].value > 1),
+    "convolution.negative_padding": _NEGATIVE_PADDING,
+    "convolution.reversed": OpForm("with a reversed window", lambda op: any(integers(op, "window_reversal"))),
+    "convolution.transposed": OpForm("with a dilated input", _any_above_one("lhs_dilation")),
+    "gather.non_embedding": OpForm("that is no embedding lookup", lambda op: not _is_lookup(op)),
+    "pad.interior": OpForm("with interior padding", lambda op: any(integers(op, "interior_padding"))),
+    "pad.negative": OpForm(
+        "with negative padding",
+        lambda op: min(integers(op, "edge_padding_low") + integers(op, "edge_padding_high"), default=0) < 0,
+    ),
+    "pad.variable": OpForm("whose value is not constant", lambda op: constant_scalar(op.operands[1]) is None),
+    "reduce.custom_body": _CUSTOM_BODY,
+    "reduce.custom_init": _CUSTOM_INIT,
+    "reduce.variadic": _VARIADIC,
+    "reduce_window.base_dilated": OpForm("with a dilated input", _any_above_one("base_dilations")),
+    "reduce_window.cumulative": OpForm("that is a prefix scan", _is_cumulative),
+    "reduce_window.custom_body": _CUSTOM_BODY,
+    "reduce_window.custom_init": _CUSTOM_INIT,
+    "reduce_window.dilated": OpForm("with a dilated window", _any_above_one("window_dilations")),
+    "reduce_window.negative_padding": _NEGATIVE_PADDING,
+    "reduce_window.overlapping": _OVERLAPPING,
+    "reduce_window.padded": _PADDED,
+    "reduce_window.variadic": _VARIADIC,
+    "scatter.non_rows": OpForm("that does not write whole rows of a matrix", lambda op: not _is_row_scatter(op)),
+    "scatter.variadic": _VARIADIC,
+    "select_and_scatter.overlapping": _OVERLAPPING,
+    "select_and_scatter.padded": _PADDED,
+    "sort.variadic": _VARIADIC,
+}

@@ -1,0 +1,112 @@
+"""`Rule`: one kind of op that a back end does not take, and how a user spells it."""
+
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.ops import ALL_OPS
+from shlo_patterns.core.spelling import nearest
+from shlo_patterns.core.types import dtype_named
+from shlo_patterns.target.op_forms import FORMS
+
+_TYPE_CLASSES = ("bool", "signed", "unsigned", "integer", "float", "complex", "quantized")
+_COMMON_TYPES = ("i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32", "ui64", "bf16", "f16", "f32", "f64")
+_OTHER_SPELLINGS = {
+    "broadcast_in_dim": ("stablehlo.broadcast", "stablehlo.dynamic_broadcast_in_dim"),
+    "convolution": ("stablehlo.dynamic_conv",),
+    "dot_general": ("stablehlo.dot", "stablehlo.einsum"),
+    "dynamic_slice": ("stablehlo.real_dynamic_slice",),
+    "gather": ("stablehlo.dynamic_gather", "stablehlo.torch_index_select"),
+    "iota": ("stablehlo.dynamic_iota",),
+    "pad": ("stablehlo.dynamic_pad",),
+    "while": ("chlo.scan",),
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An op breaks a rule if it meets every condition that the rule sets."""
+
+    op: str | None = None
+    """The op's short name, such as `gather` or `chlo.top_k`. None stands for every op but those in `exempt`."""
+    form: str | None = None
+    """A key of `FORMS`."""
+    type: str | None = None
+    """An element type or a class of them, which one of the op's operands or results has."""
+    above_rank: int | None = None
+    exempt: frozenset[str] = frozenset()
+    note: str = ""
+    """What the back end does with such an op, in the words of its profile."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Rule":
+        """Reads `op`, `op.form`, `type`, `op:type` or `op.form:type`. Raises ValueError with the nearest name."""
+        name, colon, type_ = text.partition(":")
+        # `complex` is an op and a class of types. Alone it means the types, which rules out the op as well.
+        if not colon and is_type_name(name):
+            return cls(type=name)
+        if colon and not is_type_name(type_):
+            raise ValueError(f"{type_!r} is no element type{nearest(type_, _COMMON_TYPES + _TYPE_CLASSES)}")
+        name = name.removeprefix("stablehlo.").removeprefix("mhlo.")
+        if name in FORMS:
+            return cls(name.partition(".")[0], name, type_ or None)
+        return cls(op_named(name, others=[*FORMS, *_COMMON_TYPES]), type=type_ or None)
+
+    @property
+    def is_about_tensors(self) -> bool:
+        """Whether other element types or ranks would satisfy the rule."""
+        return self.type is not None or self.above_rank is not None
+
+    def __str__(self) -> str:
+        conditions = [
+            FORMS[self.form].description if self.form else "",
+            f"on {self.type}" if self.type else "",
+            f"above rank {self.above_rank}" if self.above_rank is not None else "",
+        ]
+        if not (self.op or self.is_about_tensors):
+            conditions.append("that is not listed as legal")
+        subject = " ".join(filter(None, [self.op or "an op", *conditions]))
+        return f"{subject} is illegal" + f" ({self.note})" * bool(self.note)
+
+
+def short_name(full_name: str) -> str:
+    """What rules call an op. MHLO's ops count as their StableHLO twins."""
+    return re.sub(r"^(stablehlo|mhlo|func)\.", "", full_name)
+
+
+def op_named(name: str, others: Iterable[str] = ()) -> str:
+    """The short name of the op that a user means. `others` are further names to suggest in the ValueError."""
+    known = {short_name(op) for op in ALL_OPS}
+    for candidate in short_name(name), f"chlo.{name}":
+        if candidate in known:
+            return candidate
+    valid = sorted([*known, *(op.removeprefix("chlo.") for op in known), *others])
+    raise ValueError(f"{name!r} is no op, form of an op or element type{nearest(name, valid)}")
+
+
+@functools.cache
+def names_covering(full_name: str) -> frozenset[str]:
+    """The names of the rules that apply to an op: its own, and those of the ops that it is another spelling of."""
+    own = short_name(full_name)
+    twins = [
+        name for name, spellings in _OTHER_SPELLINGS.items() if full_name.replace("mhlo", "stablehlo") in spellings
+    ]
+    return frozenset([own, own.removeprefix("chlo.broadcast_"), *twins])
+
+
+def is_type_name(name: str) -> bool:
+    return name in _TYPE_CLASSES or len(names_of_type(name)) > 1
+
+
+@functools.cache
+def names_of_type(element: str) -> frozenset[str]:
+    """The names by which a rule can refer to the element type that MLIR spells `element`."""
+    if element.startswith("!quant."):
+        return frozenset([element, "quantized"])
+    try:
+        dtype = dtype_named(element)
+    except Decline:
+        return frozenset([element])
+    return frozenset([element, dtype.kind, *["integer"] * dtype.is_integer])

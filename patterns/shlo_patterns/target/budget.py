@@ -5,7 +5,7 @@ from dataclasses import dataclass
 MAX_OPS = 10_000
 MAX_SCRATCH_MIB = 512
 
-# Nanoseconds. docs/legalizing.md says where they come from.
+# Nanoseconds. docs/indexing.md says where they come from.
 _OP = 200
 _ELEMENT = 0.3
 _PRODUCT = 0.015

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shlo_patterns.core.errors import Decline, InputError
@@ -46,6 +46,19 @@ def callee(call: Operation) -> Operation:
     if function is None or len(function.regions[0].blocks) != 1:
         raise Decline(f"@{name} has no body of one block")
     return function
+
+
+def functions_called(ops: Sequence[Operation]) -> dict[str, Operation]:
+    """The functions that the ops call, directly or through others, by name."""
+    found: dict[str, Operation] = {}
+    pending = collections.deque(ops)
+    while pending:
+        user = pending.popleft()
+        for name in symbols_used(user):
+            if name not in found and (function := function_named(name, user)) and function.name == "func.func":
+                found[name] = function
+                pending.append(function)
+    return found
 
 
 def symbols_used(op: Operation) -> list[str]:

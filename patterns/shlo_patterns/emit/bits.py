@@ -1,4 +1,4 @@
-"""Takes elements of any type apart into small integers, which sums and products move without harm."""
+"""Splits the bit patterns of elements into integers small enough to pass through a sum or a product exactly."""
 
 import functools
 import operator

@@ -21,7 +21,7 @@ class Modulus:
 
     m: Tensor | int
     inverse: Tensor | float
-    """1 / m less 16 rounding errors, so that an estimated quotient is never too large."""
+    """1 / m, reduced by 16 rounding errors so that an estimated quotient is never too large."""
     layout: Format
 
     @classmethod
@@ -30,7 +30,7 @@ class Modulus:
         return cls(m, shy_one / (m.astype(layout.estimate) if isinstance(m, Tensor) else m), layout)
 
     def reduce(self, n: Tensor) -> Tensor:
-        """A number congruent to n, of its sign, that passes m by about 2^(4 - p) * n at most."""
+        """A number congruent to n, with the sign of n, whose magnitude is below about m + 2^(4 - p) * |n|."""
         return n - self._multiple_below(n.astype(self.layout.estimate))
 
     def product(self, lhs: Tensor, rhs: Tensor) -> Tensor:

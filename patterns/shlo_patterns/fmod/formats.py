@@ -18,7 +18,7 @@ class Unpacked(Generic[Integer]):
     """A float without its sign. Its value is significand * 2^exponent, times a constant of the format."""
 
     magnitude: Integer
-    """All its bits, which order as the values do."""
+    """The bit pattern without the sign. Comparing these as integers compares the absolute values."""
     exponent: Integer
     significand: Integer
 

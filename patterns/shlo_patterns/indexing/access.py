@@ -28,7 +28,7 @@ Bounds: TypeAlias = Literal["clamp", "drop-elements", "drop-windows"]
 """What happens to a window that is not all in range."""
 
 NOMINAL_SIZE = 256
-"""What the dynamic sizes of one count come to, together, in a cost."""
+"""A cost estimate takes this for the product of a tensor's dynamic sizes."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Access:
     vector_dim: int = 0
     updates: tuple[Value, ...] = ()
     slice_sizes: Value | None = None
-    """Holds the windows that are dynamic, where there are no updates to show them."""
+    """The operand of a `dynamic_gather` that holds its window sizes."""
     known: Mapping[int, Array] = dataclasses.field(default_factory=dict)
     """The components that are known at compile time, in the shape of the grid."""
     relies_on: tuple[Operation, ...] = ()
@@ -95,7 +95,7 @@ class Access:
         return [index for index, dim in enumerate(self.dims) if dim.component is not None]
 
     def count(self, axes: Iterable[int] | None = None) -> int:
-        """The number of positions on some axes, by default all, for a cost."""
+        """The estimated number of positions on some axes of the data, by default on all."""
         return volume(self.shape if axes is None else (self.shape[axis] for axis in axes))
 
     def operand_tensors(self, b: Builder) -> list[Tensor]:
@@ -118,7 +118,7 @@ class Access:
                 raise Decline(f"{'updates' if self.updates else 'result'} dimension {axis} is dynamic")
 
     def simplified(self) -> "Access":
-        """The same access, with as few starts read from the indices as can be."""
+        """The same access, with constant starts turned into offsets and iotas into batching dimensions."""
         dims = list(self.dims) or [Dim(size=1, window=1)]
         for index, dim in enumerate(dims):
             dims[index] = self._simplified(dim, taken={other.batch_axis for other in dims})
@@ -146,6 +146,6 @@ class Access:
 
 
 def volume(sizes: Iterable[int]) -> int:
-    """The number of elements, for a cost."""
+    """The number of elements; an estimate if a size is dynamic."""
     sizes = list(sizes)
     return abs(math.prod(sizes)) * (NOMINAL_SIZE if DYNAMIC in sizes else 1)

@@ -23,7 +23,7 @@ class Strategy(Generic[Subject]):
     plans: Callable[[Subject, Budget], Iterable[Plan]]
     """Gives at least one plan, or declines."""
     built_on: tuple[str, ...] = ()
-    """The indexing ops that it reduces an access to. Lowering those in turn is only a detour to another strategy."""
+    """The indexing ops that it emits. If the target lacks one, the strategy is skipped instead of lowered further."""
 
 
 @dataclass(frozen=True)

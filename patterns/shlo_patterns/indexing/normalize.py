@@ -13,7 +13,7 @@ from shlo_patterns.indexing.access import Access, Bounds, Dim
 
 
 def gather_access(op: Operation) -> Access:
-    """Of a `gather` or a `dynamic_gather`."""
+    """Reads a `gather` or a `dynamic_gather`."""
     numbers, known = GatherDims.from_op(op), KnownIndices()
     operand, indices, *run_time_sizes = op.operands
     operand_shape = shape_of(operand)
@@ -71,7 +71,7 @@ def scatter_access(op: Operation, bounds: Bounds) -> Access:
 
 
 def slice_access(op: Operation) -> Access:
-    """Of a `dynamic_slice` or a `dynamic_update_slice`."""
+    """Reads a `dynamic_slice` or a `dynamic_update_slice`."""
     operand, *starts = op.operands
     updates = (starts.pop(0),) if op.name == "stablehlo.dynamic_update_slice" else ()
     shape = shape_of(updates[0]) if updates else tuple(op.attributes["slice_sizes"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shlo_patterns.analysis.regions import COMMUTATIVE, canonical_kind
 from shlo_patterns.core.builder import Builder, TensorFunction
-from shlo_patterns.core.calls import callee
+from shlo_patterns.core.calls import callee, functions_called
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.tensor import Tensor
@@ -44,7 +44,7 @@ class Computation:
         except Decline as reason:
             self.not_lanewise, self.ops = str(reason), len(walk(op)) + 4 * self._count
         self.folds = self._folds()
-        """One for each result, or None if some result is no fold."""
+        """One for each result, or None if some result does not have that form."""
 
     @property
     def combine(self) -> TensorFunction | Operation:
@@ -60,14 +60,11 @@ class Computation:
             raise Decline(self.not_lanewise)
 
     def require_pure(self) -> None:
-        """A lowering computes with updates that it then drops, so nothing may show that."""
-        pending, seen = [self._op], set()
-        while pending:
-            for inner in walk(pending.pop())[1:]:
+        """Declines a computation with side effects, since a lowering also runs it on updates that it then drops."""
+        for holder in self._op, *functions_called([self._op]).values():
+            for inner in walk(holder)[1:]:
                 if inner.name == "func.call":
-                    if (function := callee(inner)) not in seen:
-                        seen.add(function)
-                        pending.append(function)
+                    callee(inner)  # Declines a function whose body we cannot see.
                 elif inner.name != "func.return" and not len(inner.regions) and not is_pure(inner):
                     raise Decline(f"the update computation holds {inner.name}, which may have an effect")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.indexing.scatter.scatter import Scatter
-from shlo_patterns.indexing.scatter.steps import StepLayout, Steps
+from shlo_patterns.indexing.scatter.steps import StepLayout, WindowUpdates
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
 
@@ -20,5 +20,5 @@ def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
 
 
 def _build(layout: StepLayout, b: Builder) -> list[Tensor]:
-    steps = Steps(b, layout)
+    steps = WindowUpdates(b, layout)
     return b.for_loop(steps.count, layout.scatter.access.operand_tensors(b), steps.apply)

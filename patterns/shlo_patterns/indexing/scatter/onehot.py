@@ -57,7 +57,7 @@ class _Method(abc.ABC):
     def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]: ...
 
     def _sweep_cost(self, extents: Extents) -> Cost:
-        """Of applying the computation to all of the tables once."""
+        """The cost of applying the computation once to every element of the tables."""
         ops = 3 + self.scatter.computation.ops + 3 * len(self.scatter.access.operands)
         return Cost(ops, elements=extents.batches * extents.height * extents.width * ops // 4)
 
@@ -152,7 +152,7 @@ def _last_cost(extents: Extents, dtype: DType, group: int | None) -> Cost:
 def _last_updates(
     b: Builder, table: Tensor, numbers: Tensor, updates: Sequence[Tensor], group: int | None
 ) -> tuple[Tensor, list[Tensor]]:
-    """Whether each element of the table has an update, and the last that it has."""
+    """For each element of the table: whether any update hits it, and the last update that does."""
     hits = hits_of(b, numbers, table.size(1))
     last = b.reduce(b.select(hits, b.iota(hits.sizes(), 1, numbers.dtype), -1), "maximum", -1, [1])
     return (last >= 0).broadcast(table.sizes(), [0, 1]), [pick(b, update, last, group) for update in updates]

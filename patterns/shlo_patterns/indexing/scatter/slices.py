@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.indexing.scatter.scatter import Scatter
-from shlo_patterns.indexing.scatter.steps import StepLayout, Steps
+from shlo_patterns.indexing.scatter.steps import StepLayout, WindowUpdates
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
 
@@ -18,7 +18,7 @@ def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
 
 
 def _build(layout: StepLayout, b: Builder) -> list[Tensor]:
-    steps, operands = Steps(b, layout), layout.scatter.access.operand_tensors(b)
+    steps, operands = WindowUpdates(b, layout), layout.scatter.access.operand_tensors(b)
     for step in range(layout.count):
         operands = steps.apply(step, *operands)
     return operands

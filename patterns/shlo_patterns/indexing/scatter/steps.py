@@ -61,8 +61,8 @@ class StepLayout:
         ]
 
 
-class Steps:
-    """Prepares all steps at once, so that each needs few ops. Blocks lie end to end along their first dimension."""
+class WindowUpdates:
+    """The starts, masks and updates of all steps, concatenated along dimension 0, so that a step only slices them."""
 
     def __init__(self, b: Builder, layout: StepLayout) -> None:
         self._b, self._layout = b, layout

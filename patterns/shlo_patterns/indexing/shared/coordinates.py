@@ -29,7 +29,7 @@ class Placement:
     """Where a block of the data lies in one dimension."""
 
     start: Tensor
-    """Always in range, with all of the block."""
+    """Clamped so that the whole block is in range."""
     inside: Tensor | None = None
     """False where the block is dropped."""
     shift: Tensor | None = None
@@ -130,7 +130,7 @@ class Coordinates:
 
 
 def all_inside(placements: Iterable[Placement]) -> Tensor | None:
-    """Where a block is dropped in no dimension; None if that is everywhere."""
+    """True for the blocks that are kept in every dimension; None if no block can be dropped."""
     tests = [placement.inside for placement in placements if placement.inside is not None]
     return functools.reduce(operator.and_, tests) if tests else None
 

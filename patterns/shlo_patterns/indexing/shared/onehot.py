@@ -21,7 +21,7 @@ _PIECE_BITS = 16
 
 @dataclass(frozen=True)
 class Extents:
-    """The sizes of a table [batches, height, width] and of its row numbers [batches, positions], for a cost."""
+    """The estimated sizes of a table [batches, height, width] and of its row numbers [batches, positions]."""
 
     batches: int
     positions: int
@@ -40,7 +40,7 @@ def group_sizes(extents: Extents, *, static: bool) -> list[int]:
 
 
 def product_cost(extents: Extents, group: int, planes: int, item: int = 4) -> Cost:
-    """Of making a `OneHot` and using it on `planes` tensors, whose elements have `item` bytes."""
+    """The cost of building a `OneHot` and applying it to `planes` tensors whose elements have `item` bytes."""
     rows = extents.batches * extents.positions
     matrix = rows * -(-extents.height // group)
     grouped = rows * group * extents.width * planes

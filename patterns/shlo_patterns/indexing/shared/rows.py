@@ -71,7 +71,7 @@ class RowLayout:
 
     @property
     def cost(self) -> Cost:
-        """Of the row numbers, and of the copies that bring the operands and the data into shape."""
+        """The cost of the row numbers, and of the copies that bring the operands and the data into shape."""
         access = self.access
         table = self.batches * self.height * self.width
         copies_table = self.cropped or moves_data(access.operand_shape, self.dim_order)

@@ -7,7 +7,6 @@ from shlo_passes.verification.annotations import strip_annotations
 from shlo_passes.verification.extract.surroundings import (
     ancestors,
     constant_origin,
-    functions_called,
     holds_weights,
     in_order,
     likely_links,
@@ -15,6 +14,7 @@ from shlo_passes.verification.extract.surroundings import (
 )
 from shlo_passes.verification.pair import Allowance, NumpyFunction, Pair
 from shlo_passes.verification.program import CannotCheck, Program, TensorType, text_of
+from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.emitter import Emitter
 from shlo_patterns.core.host import Module, Operation, Value, host_of

@@ -4,7 +4,7 @@ import collections
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from shlo_patterns.core.calls import function_named, symbols_used
+from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.types import shape_of
 from shlo_patterns.core.walking import attributes_of, free_values, is_pure, producer, walk
@@ -47,19 +47,6 @@ def _can_fold(op: Operation) -> bool:
         inner = [inner for function in functions_called([op]).values() for inner in walk(function)]
         return all(inner_op.name.startswith("func.") or _can_fold(inner_op) for inner_op in inner)
     return op.name != "stablehlo.while" and (is_pure(op) or op.name in ("arith.constant", "sdy.sharding_constraint"))
-
-
-def functions_called(ops: Sequence[Operation]) -> dict[str, Operation]:
-    """By name, with those that they call in turn."""
-    found: dict[str, Operation] = {}
-    pending = collections.deque(ops)
-    while pending:
-        user = pending.popleft()
-        for name in symbols_used(user):
-            if name not in found and (function := function_named(name, user)) and function.name == "func.func":
-                found[name] = function
-                pending.append(function)
-    return found
 
 
 def holds_weights(ops: Sequence[Operation]) -> bool:

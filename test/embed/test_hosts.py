@@ -120,3 +120,18 @@ def test_iree_compiles_and_runs_a_legalized_module(name, inputs):
     )
     program = iree.runtime.load_vm_flatbuffer(binary, driver="local-sync")
     assert_same_bits(program.main(*inputs).to_host(), interpret(example(name), *inputs)[0])
+
+
+def test_the_native_inliner_inlines(host):
+    ir, passmanager, context = host
+    text = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %r = call @f(%x) : (tensor<f32>) -> tensor<f32>  return %r : tensor<f32> }
+    func.func private @f(%x: tensor<f32>) -> tensor<f32> {
+      %r = stablehlo.abs %x : tensor<f32>  return %r : tensor<f32> }"""
+    managed, applied = ir.Module.parse(text, context), ir.Module.parse(text, context)
+    manager = passmanager.PassManager("builtin.module", context)
+    shlo_passes.add_to(manager, "inline")
+    manager.run(managed.operation)
+    shlo_passes.apply(applied, "inline")
+    for result in (str(managed), str(applied), shlo_passes.rewrite(text, "inline")):
+        assert ("@f" in result, "stablehlo.abs %arg0" in result) == (False, True)

@@ -9,7 +9,7 @@ from typing import Any
 from shlo_passes.pipeline.base import Stage
 from shlo_passes.pipeline.native import NativePass
 from shlo_passes.pipeline.parsing import Step
-from shlo_passes.toolchain.bindings import load_stablehlo
+from shlo_passes.toolchain.bindings import load_inliner, load_stablehlo
 from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.toolchain.reading import in_default_bindings
 from shlo_patterns.core.driver import Driver, Rewrite
@@ -72,7 +72,7 @@ def _stages_of(step: Step, context: Context) -> Sequence[Stage]:
     if not isinstance(step, NativePass):
         return step._stages(host_of(context))
     if native := step.pipeline_for(context):
-        return [native]
+        return [lambda module, _: load_inliner(module.context), native] if step.name == "inline" else [native]
     raise UsageError(f"the bindings {host_of(context).root} have no pass {step.name!r}")
 
 

@@ -29,24 +29,34 @@ class Bindings:
         context = ir.Context()
         context.enable_multithreading(False)
         context.allow_unregistered_dialects = allow_unregistered
-        if extension := self._optional("_mlir_libs._jax_mlir_ext"):
+        if extension := _library(self.host, "_jax_mlir_ext"):
             registry = ir.DialectRegistry()
             extension.register_dialects(registry)
             context.append_dialect_registry(registry)
         self.stablehlo.register_dialect(context)
         for library, register in _COMPANION_DIALECTS.items():
-            if module := self._optional(f"_mlir_libs.{library}"):
+            if module := _library(self.host, library):
                 getattr(module, register)(context)
         # The rest load when the parser meets them; these we also create, or find by name.
         for dialect in ("func", "stablehlo"):
             context.get_dialect_descriptor(dialect)
+        _load_dialects_of("vhlo-legalize-to-stablehlo", context)  # The only way to the `quant` dialect in jaxlib.
         return context
 
-    def _optional(self, name: str) -> ModuleType | None:
-        try:
-            return importlib.import_module(f"{self.host.root}.{name}")
-        except ImportError:
-            return None
+
+def _library(host: Host, name: str) -> ModuleType | None:
+    """One of the host's native libraries, if it has it."""
+    try:
+        return importlib.import_module(f"{host.root}._mlir_libs.{name}")
+    except ImportError:
+        return None
+
+
+def _load_dialects_of(pipeline: str, context: Context) -> None:
+    """Loads the dialects that some native passes depend on, by running them on an empty module."""
+    host = host_of(context)
+    empty = host.ir.Module.create(host.ir.Location.unknown(context))
+    host.passmanager.PassManager.parse(f"builtin.module({pipeline})", context).run(empty.operation)
 
 
 _COMPANION_DIALECTS = {"_chlo": "register_dialect", "_sdy": "register_dialect", "_mlirHlo": "register_mhlo_dialect"}
@@ -99,8 +109,18 @@ def torch_context(*, allow_unregistered: bool = False) -> Context:
 
 def load_stablehlo(context: Context) -> None:
     """Makes sure that a host's context can create StableHLO ops."""
+    if host_of(context).root == TORCH_MLIR and not context.is_registered_operation("stablehlo.add"):
+        _load_dialects_of("func.func(convert-torch-to-stablehlo)", context)
+
+
+def load_inliner(context: Context) -> None:
+    """Makes the native `inline` pass work. It skips every call unless the `func` dialect has its inliner extension."""
     host = host_of(context)
-    if host.root == TORCH_MLIR and not context.is_registered_operation("stablehlo.add"):
-        # torch-mlir loads StableHLO only as a dependency of a pass.
-        manager = host.passmanager.PassManager.parse("builtin.module(func.func(convert-torch-to-stablehlo))", context)
-        manager.run(host.ir.Module.create(host.ir.Location.unknown(context)).operation)
+    if register := getattr(_library(host, "_mosaic_gpu_ext"), "register_inliner_extensions", None):
+        register(context)  # jaxlib keeps the extension here.
+    trial = host.ir.Module.parse(
+        "func.func private @f() { return } func.func @g() { call @f() : () -> () return }", context
+    )
+    host.passmanager.PassManager.parse("builtin.module(inline)", context).run(trial.operation)
+    if "call" in str(trial):
+        raise UsageError(f"inline: the bindings {host.root} cannot inline a call; use legalize{{illegal=call}}")

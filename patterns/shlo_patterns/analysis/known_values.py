@@ -2,10 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from shlo_patterns.analysis.evaluation import COMPARISONS, ELEMENTWISE, moved
+from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
@@ -16,37 +18,10 @@ MAX_KNOWN_ELEMENTS = 1 << 24
 """The most elements that are computed for one tensor. A broadcast repeats elements for free."""
 _MAX_OPS = 64
 _FAR = 1 << 61
-
-_COMPARISONS = {
-    "EQ": np.equal,
-    "NE": np.not_equal,
-    "LT": np.less,
-    "LE": np.less_equal,
-    "GT": np.greater,
-    "GE": np.greater_equal,
-}
-_ELEMENTWISE: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": lambda lhs, rhs: (lhs - np.fmod(lhs, rhs)) // rhs,
-    "remainder": np.fmod,
-    "negate": np.negative,
-    "abs": np.abs,
-    "sign": np.sign,
-    "minimum": np.minimum,
-    "maximum": np.maximum,
-    "clamp": lambda low, operand, high: np.minimum(np.maximum(operand, low), high),
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "not": np.invert,
-    "select": np.where,
-    "convert": np.asarray,
-}
+_DIMENSIONS = {"broadcast_in_dim": "broadcast_dimensions", "transpose": "permutation", "reverse": "dimensions"}
 
 
-def compact(array: Array) -> Array:
+def unbroadcast(array: Array) -> Array:
     """An array without what a broadcast repeats: such axes get size 1."""
     return np.asarray(array[tuple(slice(None if stride else 1) for stride in array.strides)])
 
@@ -72,7 +47,7 @@ class KnownIndices:
         try:
             implicit = dim == len(static_shape(value))
             array = self._evaluate(value, None) if implicit else self._evaluate(value, (dim, position)).squeeze(dim)
-            few = _bounded(compact(array))
+            few = _bounded(unbroadcast(array))
         except Decline:
             return None
         self._relied_on.update(dict.fromkeys(op for op in self._visited if op.name != "stablehlo.constant"))
@@ -93,7 +68,7 @@ class KnownIndices:
 
     def _apply(self, op: Operation, value: Value, at: tuple[int, int] | None) -> Array:
         name = op.name.removeprefix("stablehlo.")
-        if name in _ELEMENTWISE or name == "compare":
+        if name in ELEMENTWISE or name == "compare":
             operands = [self._evaluate(x, at if static_shape(x) else None) for x in op.operands]
             return _elementwise(name, op, operands)
         if at is None:
@@ -115,32 +90,29 @@ class KnownIndices:
             case "iota" | "dynamic_iota":
                 dim = attributes["iota_dimension"].value
                 if shape[dim] <= min(MAX_KNOWN_ELEMENTS, element_type(value).limits[1] + 1):
-                    return _broadcast(np.arange(shape[dim], dtype=element_type(value).numpy), [dim], shape)
-            case "broadcast_in_dim":
-                return _broadcast(operand(op.operands[0]), list(attributes["broadcast_dimensions"]), shape)
+                    return moved(
+                        "broadcast_in_dim", [np.arange(shape[dim], dtype=element_type(value).numpy)], shape, [dim]
+                    )
+            case _ if name in _DIMENSIONS:
+                return moved(name, [operand(op.operands[0])], shape, integers(op, _DIMENSIONS[name]))
             case "reshape":
                 array = operand(op.operands[0])
                 keeps_axes = array.squeeze().shape == tuple(size for size in shape if size != 1)
                 return (array if keeps_axes else _bounded(array)).reshape(shape)
-            case "transpose":
-                return operand(op.operands[0]).transpose(list(attributes["permutation"]))
-            case "reverse" if shape:
-                return np.flip(operand(op.operands[0]), tuple(attributes["dimensions"]))
             case "slice" if shape:
                 spans = map(slice, attributes["start_indices"], attributes["limit_indices"], attributes["strides"])
                 return operand(op.operands[0])[tuple(spans)]
             case "concatenate" if math.prod(shape) <= MAX_KNOWN_ELEMENTS:
-                return np.concatenate([operand(part) for part in op.operands], attributes["dimension"].value)
+                return moved(name, [*map(operand, op.operands)], shape, [attributes["dimension"].value])
         raise Decline("not known")
 
 
 def _elementwise(name: str, op: Operation, operands: Sequence[Array]) -> Array:
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-    few = [compact(operand) for operand in operands]
+    few = [unbroadcast(operand) for operand in operands]
     _bounded(np.broadcast_arrays(*few)[0])
     if name == "compare":
-        direction = str(op.attributes["comparison_direction"]).strip("#>").split()[-1].rpartition("<")[2]
-        return np.broadcast_to(_COMPARISONS[direction](*few), shape)
+        return np.broadcast_to(COMPARISONS[comparison_direction(op)](*few), shape)
     dtype = element_type(op.result)
     # The specification leaves these open: a division by zero, and a conversion of what does not fit.
     if name in ("divide", "remainder") and not (few[1] > 0).all():
@@ -148,12 +120,7 @@ def _elementwise(name: str, op: Operation, operands: Sequence[Array]) -> Array:
     if name == "convert" and not dtype.limits[0] <= int(few[0].min()) <= int(few[0].max()) <= dtype.limits[1]:
         raise Decline("not known")
     with np.errstate(over="ignore"):
-        return np.broadcast_to(np.asarray(_ELEMENTWISE[name](*few), dtype.numpy), shape)
-
-
-def _broadcast(array: Array, dims: Sequence[int], shape: Sequence[int]) -> Array:
-    ordered = array.transpose(np.argsort(dims).tolist())
-    return np.broadcast_to(np.expand_dims(ordered, [dim for dim in range(len(shape)) if dim not in dims]), shape)
+        return np.broadcast_to(np.asarray(ELEMENTWISE[name](*few), dtype.numpy), shape)
 
 
 def _bounded(array: Array) -> Array:

@@ -26,7 +26,7 @@ class Monoid(NamedTuple):
     values: Tensor
 
 
-class Maps(Protocol):
+class StepFunctions(Protocol):
     """A sequence of functions of the state, held in compact tensors."""
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Self:
@@ -46,7 +46,7 @@ class Maps(Protocol):
     def as_monoid(self) -> Monoid | None: ...
 
 
-_Maps = TypeVar("_Maps", bound=Maps)
+_Functions = TypeVar("_Functions", bound=StepFunctions)
 
 
 @dataclass(frozen=True)
@@ -61,54 +61,56 @@ class Form:
         return f"blocks of {self.block}" if self.name == "blocked" else self.name
 
 
-def every_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor) -> Tensor:
+def every_state(b: Builder, form: Form, functions: StepFunctions, count: int, initial: Tensor) -> Tensor:
     """The state after each of `count` steps. `initial` has its full shape, behind a dimension of size 1."""
-    if form.name == "reduce-window" and (monoid := maps.as_monoid()):
+    if form.name == "reduce-window" and (monoid := functions.as_monoid()):
         return b.elementwise(monoid.kind, initial, _reduce_window(b, monoid, count))
     if form.name == "chlo" and count > 1:
-        return _prefixes_by_chlo(b, maps.closed(initial), count).apply(initial)
-    return _blocked(b, maps, count, initial, form.block, masked=form.masked)
+        return _prefixes_by_chlo(b, functions.closed(initial), count).apply(initial)
+    return _blocked(b, functions, count, initial, form.block, masked=form.masked)
 
 
-def last_state(b: Builder, form: Form, maps: Maps, count: int, initial: Tensor) -> Tensor:
+def last_state(b: Builder, form: Form, functions: StepFunctions, count: int, initial: Tensor) -> Tensor:
     """The state after all steps: a reduction."""
-    if (monoid := maps.as_monoid()) and monoid.values.shape[0] == count:
+    if (monoid := functions.as_monoid()) and monoid.values.shape[0] == count:
         total = b.reduce(monoid.values, monoid.kind, monoid.identity, [0])
         return b.elementwise(monoid.kind, initial, total.reshape([1, *total.shape]))
-    rest: list[Maps] = []
+    rest: list[StepFunctions] = []
     while count >= form.block:
         whole = count - count % form.block
-        rest = [*columns(_part(maps, whole, count), count - whole), *rest]
+        rest = [*columns(_part(functions, whole, count), count - whole), *rest]
         count //= form.block
-        maps = _part(maps, 0, whole).blocks(form.block)
-    return functools.reduce(lambda state, step: step.apply(state), [*columns(maps, count), *rest], initial)
+        functions = _part(functions, 0, whole).blocks(form.block)
+    return functools.reduce(lambda state, step: step.apply(state), [*columns(functions, count), *rest], initial)
 
 
-def _blocked(b: Builder, maps: Maps, count: int, initial: Tensor, size: int, *, masked: bool = False) -> Tensor:
+def _blocked(
+    b: Builder, functions: StepFunctions, count: int, initial: Tensor, size: int, *, masked: bool = False
+) -> Tensor:
     """Composes each block's steps, scans the blocks, and then runs each block from the state before it.
 
     The work is linear. Inside a block the steps run in order, so no step sees a later one, and with
     two steps to a block this is the tree of Brent and Kung.
     """
     if count <= size:
-        return b.concatenate(_run(columns(maps, count), initial), 0)
+        return b.concatenate(_run(columns(functions, count), initial), 0)
     shape, blocks = initial.shape[1:], -(-count // size)
-    maps = padded(b, maps, blocks * size - count)
-    ends = _blocked(b, maps.blocks(size), blocks, initial, size)
+    functions = padded(b, functions, blocks * size - count)
+    ends = _blocked(b, functions.blocks(size), blocks, initial, size)
     starts = b.concatenate([initial, ends[:-1]], 0)
     if masked:
-        grid = _run_masked(b, columns(maps, size), starts)
+        grid = _run_masked(b, columns(functions, size), starts)
     else:
-        states = [*_run(columns(maps, size)[:-1], starts), ends]
+        states = [*_run(columns(functions, size)[:-1], starts), ends]
         grid = b.concatenate([reshaped(b, state, [blocks, 1, *shape]) for state in states], 1)
     return grid.reshape([blocks * size, *shape])[:count]
 
 
-def _run(steps: Sequence[Maps], state: Tensor) -> list[Tensor]:
+def _run(steps: Sequence[StepFunctions], state: Tensor) -> list[Tensor]:
     return [state := step.apply(state) for step in steps]
 
 
-def _run_masked(b: Builder, steps: Sequence[Maps], starts: Tensor) -> Tensor:
+def _run_masked(b: Builder, steps: Sequence[StepFunctions], starts: Tensor) -> Tensor:
     """Every place of a block starts from the block's first state, and takes the steps up to its own."""
     places = b.iota([starts.shape[0], len(steps), *starts.shape[1:]], 1, I32)
     grid = starts.broadcast(places.shape, [0, *range(2, places.rank)])
@@ -118,22 +120,22 @@ def _run_masked(b: Builder, steps: Sequence[Maps], starts: Tensor) -> Tensor:
     return grid
 
 
-def padded(b: Builder, maps: Maps, extra: int) -> Maps:
+def padded(b: Builder, functions: StepFunctions, extra: int) -> StepFunctions:
     """With more steps at the end, of any kind: nothing that they compute is kept."""
-    return maps.map(lambda x: x if x.shape[0] == 1 else b.pad(x, False if x.dtype.is_bool else 0, 0, high=extra))
+    return functions.map(lambda x: x if x.shape[0] == 1 else b.pad(x, False if x.dtype.is_bool else 0, 0, high=extra))
 
 
-def _part(maps: Maps, start: int, stop: int) -> Maps:
-    return maps.map(lambda x: x if x.shape[0] == 1 else x[start:stop])
+def _part(functions: StepFunctions, start: int, stop: int) -> StepFunctions:
+    return functions.map(lambda x: x if x.shape[0] == 1 else x[start:stop])
 
 
-def columns(maps: _Maps, size: int) -> list[_Maps]:
+def columns(functions: _Functions, size: int) -> list[_Functions]:
     """For each place in a block, the steps that have that place."""
-    return [maps.map(functools.partial(_column, place, size)) for place in range(size)]
+    return [functions.map(functools.partial(_column, place, size)) for place in range(size)]
 
 
-def folded(maps: _Maps, size: int) -> _Maps:
-    return functools.reduce(lambda earlier, later: earlier.then(later), columns(maps, size))
+def folded(functions: _Functions, size: int) -> _Functions:
+    return functools.reduce(lambda earlier, later: earlier.then(later), columns(functions, size))
 
 
 def _column(place: int, size: int, x: Tensor) -> Tensor:
@@ -152,37 +154,37 @@ def _reduce_window(b: Builder, monoid: Monoid, count: int) -> Tensor:
     return b.results(b.create("stablehlo.reduce_window", [values, start], [values.value.type], attributes, [body]))[0]
 
 
-def _prefixes_by_chlo(b: Builder, maps: Maps, count: int) -> Maps:
+def _prefixes_by_chlo(b: Builder, functions: StepFunctions, count: int) -> StepFunctions:
     """The composition of each step with all before it."""
     # Composing may spread a part over more lanes, and a carry must keep its type.
-    shapes = iter([x.shape[1:] for x in _tensors(maps.then(maps))])
-    maps = maps.map(lambda x: x.broadcast([count, *next(shapes)]))
-    inputs, firsts = _tensors(_part(maps, 1, count)), _tensors(_part(maps, 0, 1))
+    shapes = iter([x.shape[1:] for x in _tensors(functions.then(functions))])
+    functions = functions.map(lambda x: x.broadcast([count, *next(shapes)]))
+    inputs, firsts = _tensors(_part(functions, 1, count)), _tensors(_part(functions, 0, 1))
     inits = [x.reshape(x.shape[1:]) for x in firsts]
 
     def combine(*arguments: Tensor) -> list[Tensor]:
         steps = [x.reshape([1, *x.shape]) for x in arguments]
-        both = _made_of(maps, steps[len(inits) :]).then(_made_of(maps, steps[: len(inits)]))
+        both = _made_of(functions, steps[len(inits) :]).then(_made_of(functions, steps[: len(inits)]))
         return [x.reshape(x.shape[1:]) for x in _tensors(both)] * 2
 
     sizes = b.attribute(f"array<i32: {len(inits)}, {len(inits)}>")
     attributes = {"dimension": 0, "is_associative": True, "operandSegmentSizes": sizes, "resultSegmentSizes": sizes}
     types = [x.value.type for x in (*inputs, *inits)]
     scan = b.create("chlo.scan", [*inputs, *inits], types, attributes, [b.region(types[len(inits) :] * 2, combine)])
-    return _made_of(maps, [b.concatenate(pair, 0) for pair in zip(firsts, b.results(scan), strict=False)])
+    return _made_of(functions, [b.concatenate(pair, 0) for pair in zip(firsts, b.results(scan), strict=False)])
 
 
-def _tensors(maps: Maps) -> list[Tensor]:
+def _tensors(functions: StepFunctions) -> list[Tensor]:
     found: list[Tensor] = []
 
     def note(x: Tensor) -> Tensor:
         found.append(x)
         return x
 
-    maps.map(note)
+    functions.map(note)
     return found
 
 
-def _made_of(like: Maps, tensors: list[Tensor]) -> Maps:
+def _made_of(like: StepFunctions, tensors: list[Tensor]) -> StepFunctions:
     remaining = iter(tensors)
     return like.map(lambda _: next(remaining))

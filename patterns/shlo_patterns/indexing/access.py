@@ -17,7 +17,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from shlo_patterns.analysis.known_values import compact
+from shlo_patterns.analysis.known_values import unbroadcast
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
@@ -132,7 +132,7 @@ class Access:
             return fixed
         if dim.component not in self.known:
             return dim
-        starts = compact(self.known[dim.component])
+        starts = unbroadcast(self.known[dim.component])
         if self.bounds == "clamp":
             starts = np.clip(starts, 0, last)
         if 0 <= starts.min() == starts.max() <= last:

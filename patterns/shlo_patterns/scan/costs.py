@@ -12,73 +12,53 @@ from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.walking import producer
 from shlo_patterns.emit.scans import Form
-from shlo_patterns.scan.algebras.recurrences import CLAMPED, Recurrence
-from shlo_patterns.scan.algebras.semirings import AFFINE, ORDERS
+from shlo_patterns.scan.algebras.algebra import Algebra
 from shlo_patterns.scan.options import ScanOptions
 
 _LOOP_STEP, _FAST_LOOP_STEP = 4.5, 1.6
 _LOOP_ROUND_TRIP = 5.0
 """What a step takes longer when it reads back what it wrote to an array."""
 _LOOP_ELEMENT = 0.4
-_LOOP_CLAMP = 2.0
-"""What a step takes longer when it waits for a sum and then for a minimum or maximum."""
-_REDUCED_ELEMENT, _MASKED_SUM_ELEMENT, _MONOID_ELEMENT = 0.5, 1.0, 1.8
-_PLAIN_ELEMENT, _GUARDED_ELEMENT = 2.1, 4.0
-_MATRIX_ELEMENT = 15.0
 _MIN_MASKED_STEPS = 1024
 _WARP = 32
 
 
-def choose_form(recurrence: Recurrence, loop: Loop, options: ScanOptions) -> Form:
+def choose_form(algebra: Algebra, loop: Loop, options: ScanOptions) -> Form:
     if options.form == "reduce-window":
-        return Form("reduce-window" if recurrence.is_monoid else "tree")
+        return Form("reduce-window" if algebra.is_monoid else "tree")
     if options.form in ("tree", "chlo"):
         return Form(options.form)
-    layout = recurrence.layout
+    layout = algebra.layout
     if layout.order > 1:
         return Form("blocked", 4)
     if options.target == "gpu":
         # Masked blocks write neighbouring addresses from neighbouring threads, as a wide state does anyway.
         return Form("blocked", 16, masked=True) if layout.lane_count < _WARP else Form("blocked", 8)
-    narrow = layout.lane_count == 1 and recurrence.component.delay == 1
-    return Form("blocked", 8, masked=narrow and loop.steps >= _MIN_MASKED_STEPS and _reads_arguments(recurrence, loop))
+    narrow = layout.lane_count == 1 and algebra.component.delay == 1
+    return Form("blocked", 8, masked=narrow and loop.steps >= _MIN_MASKED_STEPS and _reads_arguments(algebra, loop))
 
 
-def require_gain_on_cpu(scans: Sequence[tuple[Recurrence, Form, bool]], loop: Loop, options: ScanOptions) -> None:
+def require_gain_on_cpu(scans: Sequence[tuple[Algebra, Form, bool]], loop: Loop, options: ScanOptions) -> None:
     """Declines a loop that beats its scans. Each comes with its form, and whether it gives every state."""
     in_place = any(state.past(1).kind == "read" for scan, *_ in scans for state in scan.component.states)
     step = (_FAST_LOOP_STEP if options.fast_cpu_loops else _LOOP_STEP) + _LOOP_ROUND_TRIP * in_place
-    step += _LOOP_CLAMP * any(scan.semiring in (CLAMPED, *ORDERS) and not scan.is_monoid for scan, *_ in scans)
-    as_loop = max(step, sum(_LOOP_ELEMENT * _elements(scan) for scan, *_ in scans))
-    raised = sum(_element_cost(scan, form, every_step, options) * _elements(scan) for scan, form, every_step in scans)
+    step += max((scan.extra_loop_time for scan, *_ in scans), default=0)
+    as_loop = max(step, sum(_LOOP_ELEMENT * scan.elements for scan, *_ in scans))
+    raised = sum(scan.element_time(form, every_step=every) * scan.elements for scan, form, every in scans)
     if raised > as_loop:
         raise Decline(f"on a CPU its {loop.steps} steps run about {raised / as_loop:.1f} times faster as a loop")
 
 
-def _elements(recurrence: Recurrence) -> int:
-    return recurrence.layout.lane_count * recurrence.layout.order**2
-
-
-def _element_cost(recurrence: Recurrence, form: Form, every_step: bool, options: ScanOptions) -> float:
-    if recurrence.is_monoid:
-        is_masked_sum = form.masked and recurrence.semiring.plus == "add"
-        return (_MASKED_SUM_ELEMENT if is_masked_sum else _MONOID_ELEMENT) if every_step else _REDUCED_ELEMENT
-    if recurrence.layout.order > 1:
-        return _MATRIX_ELEMENT
-    carries_exponents = recurrence.semiring is AFFINE and recurrence.constant is None and not options.assume_finite
-    return _GUARDED_ELEMENT if carries_exponents else _PLAIN_ELEMENT
-
-
-def _reads_arguments(recurrence: Recurrence, loop: Loop) -> bool:
+def _reads_arguments(algebra: Algebra, loop: Loop) -> bool:
     """Whether the steps are read as they lie in memory.
 
     XLA on a CPU runs masked blocks twice as fast as interleaved ones, but several times slower once it
     has fused any other arithmetic into them.
     """
-    component = recurrence.component
+    component = algebra.component
     ops = [node for node in component.cycle if node.is_elementwise]
     inputs = [repeated_scalar(x) for node in ops for x in node.operands if not x.depends_on(component.variables)]
-    simple = recurrence.semiring is not CLAMPED and [node.kind for node in ops[:-1]] in ([], ["multiply"])
+    simple = [node.kind for node in ops[:-1]] in ([], ["multiply"])
     return simple and all(_is_argument_in_order(x, loop) for x in inputs if x.varies)
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 FormOption: TypeAlias = Literal["auto", "tree", "blocked", "reduce-window", "chlo"]
-Target: TypeAlias = Literal["any", "cpu", "gpu"]
+Device: TypeAlias = Literal["any", "cpu", "gpu"]
 
 
 @dataclass(frozen=True)
 class ScanOptions:
     form: FormOption = "auto"
-    target: Target = "any"
+    target: Device = "any"
     reassociate: bool = True
     assume_finite: bool = False
     fast_cpu_loops: bool = False

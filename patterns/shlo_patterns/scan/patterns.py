@@ -13,12 +13,12 @@ from shlo_patterns.core.walking import body_of, producer, walk
 from shlo_patterns.scan.build import solve
 from shlo_patterns.scan.chlo_scans import as_while
 from shlo_patterns.scan.options import ScanOptions
-from shlo_patterns.scan.plan import Plan, plan_for
+from shlo_patterns.scan.plan import ScanPlan, plan_for
 
 
 class Raising(NamedTuple):
     loop: CountedLoop
-    plan: Plan | None
+    plan: ScanPlan | None
     """None for a loop of at most one step."""
 
 

@@ -1,4 +1,4 @@
-"""`Plan`: every decision about raising one loop, made before anything is built."""
+"""`ScanPlan`: every decision about raising one loop, made before anything is built."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.stores import Store
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.emit.scans import Form
-from shlo_patterns.scan.algebras.recurrences import Recurrence, recurrence_of
+from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.table import algebra_of
 from shlo_patterns.scan.batching.values import can_batch
 from shlo_patterns.scan.costs import choose_form, require_gain_on_cpu
 from shlo_patterns.scan.options import ScanOptions
@@ -23,7 +24,7 @@ class Stage:
     """How one component is solved."""
 
     component: Component
-    recurrence: Recurrence | None
+    algebra: Algebra | None
     """None for a state that only repeats, with a delay, a value that does not depend on it."""
     form: Form
     every_step: bool
@@ -31,61 +32,58 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScanPlan:
     loop: Loop
     stages: Sequence[Stage]
-    guarded: bool
 
     @property
-    def recurrences(self) -> list[Recurrence]:
-        return [stage.recurrence for stage in self.stages if stage.recurrence]
+    def algebras(self) -> list[Algebra]:
+        return [stage.algebra for stage in self.stages if stage.algebra]
 
     @property
     def reorders_floats(self) -> bool:
-        return not self.loop.exact or any(recurrence.reorders for recurrence in self.recurrences)
+        return not self.loop.exact or any(algebra.reorders for algebra in self.algebras)
 
     def __str__(self) -> str:
-        parts = [_describe(stage, stage.recurrence) for stage in self.stages if stage.recurrence]
+        parts = [_describe(stage, stage.algebra) for stage in self.stages if stage.algebra]
         summary = f"{self.loop.steps} steps raised to {', '.join(dict.fromkeys(parts)) or 'a map'}"
-        if (growth := max((recurrence.growth for recurrence in self.recurrences), default=0)) > 1 + 1e-6:
-            summary += f"; a constant coefficient of {growth:.7g} is above 1, so a result that cancels loses accuracy"
-        return summary
+        return "; ".join(dict.fromkeys([summary, *(algebra.caveat for algebra in self.algebras if algebra.caveat)]))
 
 
-def _describe(stage: Stage, recurrence: Recurrence) -> str:
-    order = f" of order {recurrence.layout.order}" * (recurrence.layout.order > 1)
+def _describe(stage: Stage, algebra: Algebra) -> str:
+    order = f" of order {algebra.layout.order}" * (algebra.layout.order > 1)
     if stage.every_step:
-        return f"a scan ({recurrence.semiring.name}{order}, {stage.form})"
-    return f"a reduction ({recurrence.semiring.name}{order})"
+        return f"a scan ({algebra.name}{order}, {stage.form})"
+    return f"a reduction ({algebra.name}{order})"
 
 
 def is_moving(store: Store) -> bool:
     return any(start.varies for start in store.starts)
 
 
-def plan_for(loop: Loop, options: ScanOptions) -> Plan:
-    recurrences = {component: recurrence_of(component, loop) for component in loop.components if _recurs(component)}
+def plan_for(loop: Loop, options: ScanOptions) -> ScanPlan:
+    algebras = {component: algebra_of(component, loop, options) for component in loop.components if _recurs(component)}
     if not options.reassociate:
-        _require_exact(loop, recurrences)
+        _require_exact(loop, algebras)
     batched = _batched_nodes(loop)
     for node in batched:
         if not can_batch(node):
             raise Decline(f"{node} cannot be done for all steps at once")
         if node.varies and node.size * loop.steps > MAX_ELEMENTS:
             raise Decline(f"{node} would take {node.size * loop.steps} elements for all steps at once")
-    for component, found in recurrences.items():
+    for component, found in algebras.items():
         layout, inputs = found.layout, _inputs(component)
-        size = layout.lane_count * layout.order**2 * loop.steps
+        size = found.elements * loop.steps
         if layout.order > 1 and size > MAX_ELEMENTS and any(node.varies for node in inputs):
             raise Decline(f"the matrices of a state of order {layout.order} would take {size} elements")
     needed, stages = frozenset(batched), []
     for component in loop.components:
-        recurrence = recurrences.get(component)
-        form = choose_form(recurrence, loop, options) if recurrence else Form("tree")
-        stages.append(Stage(component, recurrence, form, not needed.isdisjoint(component.variables)))
+        algebra = algebras.get(component)
+        form = choose_form(algebra, loop, options) if algebra else Form("tree")
+        stages.append(Stage(component, algebra, form, not needed.isdisjoint(component.variables)))
     if options.target == "cpu" and options.form == "auto":
-        require_gain_on_cpu([(s.recurrence, s.form, s.every_step) for s in stages if s.recurrence], loop, options)
-    return Plan(loop, stages, guarded=not options.assume_finite)
+        require_gain_on_cpu([(s.algebra, s.form, s.every_step) for s in stages if s.algebra], loop, options)
+    return ScanPlan(loop, stages)
 
 
 def _recurs(component: Component) -> bool:
@@ -96,10 +94,10 @@ def _inputs(component: Component) -> list[Node]:
     return [x for node in component.cycle for x in node.operands if not x.depends_on(component.variables)]
 
 
-def _require_exact(loop: Loop, recurrences: Mapping[Component, Recurrence]) -> None:
-    for recurrence in recurrences.values():
-        if recurrence.reorders:
-            raise Decline(f"a scan would reorder the float arithmetic of {recurrence.reorders}, and reassociate is off")
+def _require_exact(loop: Loop, algebras: Mapping[Component, Algebra]) -> None:
+    for algebra in algebras.values():
+        if algebra.reorders:
+            raise Decline(f"a scan would reorder the float arithmetic of {algebra.reorders}, and reassociate is off")
     if not loop.exact:
         raise Decline("it adds zeros to a whole array, which changes -0, and reassociate is off")
 

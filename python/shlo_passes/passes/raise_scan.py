@@ -7,7 +7,7 @@ from shlo_passes.pipeline.base import Pass
 from shlo_passes.pipeline.options import option
 from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.scan.options import FormOption, ScanOptions, Target
+from shlo_patterns.scan.options import Device, FormOption, ScanOptions
 from shlo_patterns.scan.patterns import scan_patterns
 
 
@@ -18,7 +18,7 @@ class RaiseScan(Pass):
     form: FormOption = option(
         "auto", "The shape of the scan. `reduce-window` applies to a plain sum, maximum or the like; others get `tree`."
     )
-    target: Target = option(
+    target: Device = option(
         "any", "`any` always raises. `cpu` and `gpu` choose the form by cost, and `cpu` keeps a loop that is faster."
     )
     reassociate: bool = option(True, "Allow float arithmetic to be reordered. If false, only exact rewrites are made.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shlo_patterns.analysis.known_values import MAX_KNOWN_ELEMENTS, compact
+from shlo_patterns.analysis.known_values import MAX_KNOWN_ELEMENTS, unbroadcast
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
@@ -101,4 +101,4 @@ class KnownRows:
 
     def _on_data_axes(self, starts: Array) -> Array:
         windows = [axis for axis in range(len(self._access.shape)) if axis not in self._access.grid]
-        return np.expand_dims(compact(starts), windows)
+        return np.expand_dims(unbroadcast(starts), windows)

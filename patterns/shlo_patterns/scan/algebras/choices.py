@@ -9,26 +9,49 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import DType
 from shlo_patterns.emit.scans import folded
+from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
+from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.batching.compact import moved
-from shlo_patterns.scan.batching.values import Steps
+from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.options import ScanOptions
 
 
-def is_choosing(component: Component) -> bool:
-    """Whether the step is a chain of `choose` nodes that all compare the state in the same way."""
-    ways = {
-        (node.params, *(operand.depends_on(component.variables) for operand in node.operands))
-        for node in component.cycle
-        if node.kind not in ("variable", "reshape")
-    }
-    kinds = {node.kind for node in component.cycle} - {"variable", "reshape"}
-    return kinds == {"choose"} and len(ways) == 1 and not all(ways.pop()[1:])
+@dataclass(frozen=True, eq=False)
+class ChoiceAlgebra(Algebra):
+    """A chain of `choose` nodes that all compare the state in the same way."""
+
+    name = "choice"
+
+    @classmethod
+    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
+        ops = [node for node in component.cycle if node.kind not in ("variable", "reshape")]
+        ways = {(node.params, *(x.depends_on(component.variables) for x in node.operands)) for node in ops}
+        fits = {node.kind for node in ops} == {"choose"} and len(ways) == 1 and not all(ways.pop()[1:])
+        return cls(component, layout, options, accumulator(component)) if fits and layout.order == 1 else None
+
+    def build(self, values: BatchedValues) -> Choice:
+        b, choice = values.b, None
+        for node in self.component.cycle:
+            if node.kind == "choose":
+                [direction], state_is_first = node.params, node.operands[0].depends_on(self.component.variables)
+                value = values.value(node.operands[state_is_first]).astype(self.dtype)
+                is_nan = b.not_equal(value, value)
+                if not state_is_first:
+                    value = b.select(is_nan, -math.inf if direction in ("GT", "GE") else math.inf, value)
+                step = Choice(b, direction, value, is_nan if state_is_first else None)
+                choice = choice.then(step) if choice else step
+            elif node.kind == "reshape" and choice:
+                choice = choice.map(functools.partial(_reshaped, b, node))
+        assert choice is not None
+        return choice
 
 
 @dataclass(frozen=True)
@@ -65,23 +88,6 @@ class Choice:
 
     def as_monoid(self) -> None:
         return None
-
-
-def derive_choice(component: Component, steps: Steps, dtype: DType) -> Choice:
-    b, choice = steps.b, None
-    for node in component.cycle:
-        if node.kind == "choose":
-            [direction], state_is_first = node.params, node.operands[0].depends_on(component.variables)
-            value = steps.value(node.operands[state_is_first]).astype(dtype)
-            is_nan = b.not_equal(value, value)
-            if not state_is_first:
-                value = b.select(is_nan, -math.inf if direction in ("GT", "GE") else math.inf, value)
-            step = Choice(b, direction, value, is_nan if state_is_first else None)
-            choice = choice.then(step) if choice else step
-        elif node.kind == "reshape" and choice:
-            choice = choice.map(functools.partial(_reshaped, b, node))
-    assert choice is not None
-    return choice
 
 
 def _reshaped(b: Builder, node: Node, x: Tensor) -> Tensor:

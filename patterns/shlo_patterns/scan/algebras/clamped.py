@@ -2,22 +2,50 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Tensor
 from shlo_patterns.core.types import BOOL, DType
 from shlo_patterns.emit.scans import folded
+from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
+from shlo_patterns.scan.algebras.lanes import StateLayout
+from shlo_patterns.scan.algebras.ranges import room_for_sums
 from shlo_patterns.scan.algebras.semirings import HOLD
 from shlo_patterns.scan.batching.compact import picked_operands
-from shlo_patterns.scan.batching.values import Steps
+from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.options import ScanOptions
 
 
-def is_clamping(node: Node, variables: frozenset[Node]) -> bool:
+@dataclass(frozen=True, eq=False)
+class ClampedSum(Algebra):
+    infinity: float
+    """A bound that no value reaches."""
+
+    name = "clamped sum"
+    extra_loop_time = 2.0  # A step waits for a sum, and then for a minimum or a maximum.
+
+    @classmethod
+    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
+        dtype = accumulator(component)
+        clamps = all(node.kind == "variable" or _is_clamping(node, component.variables) for node in component.cycle)
+        if layout.order > 1 or dtype.is_complex or not clamps:
+            return None
+        dtype, infinity = room_for_sums(component, loop, dtype)
+        return cls(component, layout, options, dtype, infinity or math.inf)
+
+    def build(self, values: BatchedValues) -> Clamp:
+        return _derive(self.component, values, self.dtype, self.infinity)
+
+
+def _is_clamping(node: Node, variables: frozenset[Node]) -> bool:
     depends = [operand.depends_on(variables) for operand in node.operands]
     if node.kind in ("add", "maximum", "minimum"):
         return sum(depends) == 1
@@ -74,8 +102,8 @@ class Clamp:
         return y if x is None else x if y is None else self.b.elementwise(kind, x, y)
 
 
-def derive_clamp(component: Component, steps: Steps, dtype: DType, infinity: float) -> Clamp:
-    """Runs the step on clamps. `infinity` is a bound that no value reaches."""
+def _derive(component: Component, steps: BatchedValues, dtype: DType, infinity: float) -> Clamp:
+    """Runs the step on clamps in place of numbers."""
     b, [state] = steps.b, component.states
     clamps = {state.before: Clamp(b)}
     neutral: list[tuple[Scalar, DType]] = [(identity_of("add", dtype), dtype), (-infinity, dtype), (infinity, dtype)]

@@ -11,7 +11,7 @@ _Axis = tuple[Node, int]
 
 
 @dataclass(frozen=True)
-class Layout:
+class StateLayout:
     """Each lane is a recurrence of its own on a vector, which holds the mixing elements of all the states."""
 
     shapes: Sequence[Sequence[int]]
@@ -35,12 +35,12 @@ class Layout:
         return math.prod(self.shapes[0][dim] for dim in self.lanes[0])
 
 
-def layout_of(component: Component) -> Layout:
+def layout_of(component: Component) -> StateLayout:
     """Joins the axes that ops pass through. A lane is a set of joined axes of which every node has just one."""
     states, cycle = component.states, component.cycle
     shapes = [state.before.shape for state in states]
     if len(states) == 1 and all(x.is_elementwise or x.kind in ("reshape", "variable") for x in cycle):
-        return Layout(shapes, [range(len(shapes[0]))])
+        return StateLayout(shapes, [range(len(shapes[0]))])
     leaders: dict[_Axis, _Axis] = {}
 
     def leader(axis: _Axis) -> _Axis:
@@ -64,7 +64,7 @@ def layout_of(component: Component) -> Layout:
     axes = [[leader((node, dim)) for dim in range(len(node.shape))] for node in nodes]
     mixing = set(map(leader, broken))
     lanes = [axis for axis in axes[0] if axis not in mixing and all(own.count(axis) == 1 for own in axes)]
-    return Layout(shapes, [[own.index(lane) for lane in lanes] for own in axes[: len(states)]])
+    return StateLayout(shapes, [[own.index(lane) for lane in lanes] for own in axes[: len(states)]])
 
 
 def _passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:

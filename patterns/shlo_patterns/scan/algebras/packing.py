@@ -8,11 +8,11 @@ import numpy as np
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.emit.layout import reshaped
-from shlo_patterns.scan.algebras.lanes import Layout
+from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.batching.compact import alike, expanded
 
 
-def pack(b: Builder, layout: Layout, parts: Sequence[Tensor]) -> Tensor:
+def pack(b: Builder, layout: StateLayout, parts: Sequence[Tensor]) -> Tensor:
     """One compact tensor from one for each state. A state of order 1 stays as it is."""
     if layout.order == 1:
         return parts[0]
@@ -24,7 +24,7 @@ def pack(b: Builder, layout: Layout, parts: Sequence[Tensor]) -> Tensor:
     return b.concatenate(alike(rows, [front]), front)
 
 
-def unpack(b: Builder, layout: Layout, packed: Tensor) -> list[Tensor]:
+def unpack(b: Builder, layout: StateLayout, packed: Tensor) -> list[Tensor]:
     if layout.order == 1:
         return [packed]
     parts = []

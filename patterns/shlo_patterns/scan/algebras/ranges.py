@@ -2,19 +2,32 @@
 
 from collections.abc import Sequence
 
+from shlo_patterns.analysis.known_values import unbroadcast
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node, in_order
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.progressions import Progression, reduction_kind
 from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.types import I32, DType, integer_type
 from shlo_patterns.scan.batching.compact import picked_operands
 
 _Range = tuple[int, int]
 _WIDENINGS = 3
 
 
-def largest_magnitude(component: Component, loop: Loop) -> int:
+def room_for_sums(component: Component, loop: Loop, dtype: DType) -> tuple[DType, int | None]:
+    """For a step with a maximum or minimum: the type to compute in, and for integer sums a stand-in for infinity."""
+    if not dtype.is_integer or not any(node.kind in ("add", "subtract", "convert") for node in component.cycle):
+        return dtype, None
+    dtype = integer_type(max(I32.bits, *(node.dtype.bits for node in component.cycle)))
+    infinity = 1 << dtype.bits - 2
+    if _largest_magnitude(component, loop) >= infinity // 2:
+        raise Decline(f"sums of what {component.cycle[-1]} adds may wrap around in {dtype}")
+    return dtype, infinity
+
+
+def _largest_magnitude(component: Component, loop: Loop) -> int:
     """A bound on every value, and on every sum of what successive steps add. Declines if the loop may wrap."""
     steps = loop.steps
     state = _hull([_range_of(member.past(member.delay), loop) for member in component.states])
@@ -75,8 +88,7 @@ def _unbounded(node: Node, ranges: dict[Node, _Range], steps: int) -> _Range:
         case "outside" if (splat := constant_scalar(node.value)) is not None:
             return int(splat), int(splat)
         case "constant" | "outside" if node.size and (array := constant_array(node.value)) is not None:
-            array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-            return int(array.min()), int(array.max())
+            return int(unbroadcast(array).min()), int(unbroadcast(array).max())
         case "add" if node.dtype.is_integer:
             return a + c, b + d
         case "subtract":

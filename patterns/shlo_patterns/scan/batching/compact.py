@@ -8,18 +8,19 @@ dimension, the steps included, that dimension may have size 1.
 from collections.abc import Sequence
 
 from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.core import ops
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL
 from shlo_patterns.emit.layout import reshaped
 
-MOVES = frozenset(("broadcast_in_dim", "concatenate", "pad", "reshape", "reverse", "slice", "transpose"))
+MOVES = frozenset(name.removeprefix("stablehlo.") for name in ops.MOVES)
+_OP_OF_KIND = {"read": "dynamic_slice", "write": "dynamic_update_slice"}
 
 
 def picked_operands(node: Node) -> Sequence[Node]:
     """For a node that only picks elements of some operands, those. Its others are addresses or a condition."""
-    picked = {"gather": slice(1), "read": slice(1), "select": slice(1, 3), "write": slice(2)}
-    return node.operands if node.kind in MOVES else node.operands[picked.get(node.kind, slice(0))]
+    return node.operands[ops.MOVED_OPERANDS.get(f"stablehlo.{_OP_OF_KIND.get(node.kind, node.kind)}", slice(0))]
 
 
 def expanded(x: Tensor, shape: Sequence[int], dims: Sequence[int] | None = None) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import dense_attribute
 from shlo_patterns.core.dims import GatherDims, ScatterDims
@@ -92,14 +93,11 @@ def _reduce(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> l
 def _dot(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
     varying = [x.shape[0] == steps for x in operands]
     both = [0] * all(varying)
-    fields = []
-    for index, side in enumerate(("lhs", "rhs")):
-        batch, contracted = ([dim + varying[index] for dim in dims] for dims in node.params[index:4:2])
-        fields += [f"{side}_batching_dimensions = {both + batch}", f"{side}_contracting_dimensions = {contracted}"]
+    lhs_batch, rhs_batch, *contracting = ([dim + varying[i % 2] for dim in node.params[i]] for i in range(4))
     # A step dimension that only one side has comes out as the first free dimension of that side.
     at = 0 if both else len(node.params[0]) if varying[0] else len(node.operands[0].shape) - len(node.params[2])
     attributes = {name: value for name, value in attributes_of(node.op).items() if "." not in name}
-    attributes["dot_dimension_numbers"] = b.attribute(f"#stablehlo.dot<{', '.join(fields)}>")
+    attributes["dot_dimension_numbers"] = b.attribute(str(DotDims(both + lhs_batch, both + rhs_batch, *contracting)))
     inputs = [x if varies else _once(b, x) for x, varies in zip(operands, varying, strict=True)]
     result = b.op("dot_general", inputs, [*node.shape[:at], steps, *node.shape[at:]], node.dtype, **attributes)
     return [result.transpose([at, *range(at), *range(at + 1, result.rank)])]

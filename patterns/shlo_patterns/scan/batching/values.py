@@ -1,4 +1,4 @@
-"""`Steps`: computes the nodes of a step for many steps at once."""
+"""`BatchedValues`: computes the nodes of a step for many steps at once."""
 
 from collections.abc import Mapping, Sequence
 
@@ -21,7 +21,7 @@ def can_batch(node: Node) -> bool:
     return not node.varies or node.is_elementwise or structural or can_lift(node)
 
 
-class Steps:
+class BatchedValues:
     """The values of nodes at the steps in a range, as compact tensors."""
 
     def __init__(self, b: Builder, steps: range, initials: Mapping[Node, Tensor]) -> None:
@@ -30,8 +30,8 @@ class Steps:
         self._values: dict[Node, Tensor] = {}
         self._results: dict[object, Sequence[Tensor]] = {}
 
-    def at(self, steps: range) -> "Steps":
-        return Steps(self.b, steps, self._initials)
+    def at(self, steps: range) -> "BatchedValues":
+        return BatchedValues(self.b, steps, self._initials)
 
     def bind(self, node: Node, values: Tensor) -> None:
         """Gives a node its values: a variable needs that, and any other node is spared its computation."""

@@ -18,7 +18,7 @@ from shlo_patterns.scan.batching.compact import alike
 
 
 @dataclass(frozen=True)
-class Numbers:
+class SemiringOps:
     """A semiring on one element type, as ops."""
 
     b: Builder
@@ -52,7 +52,7 @@ class Coefficient:
     A value that has an exponent is a significand, as `wide_floats.split` gives it.
     """
 
-    numbers: Numbers
+    ops: SemiringOps
     value: Tensor | None = None
     exponent: Tensor | None = None
     live: Tensor | None = None
@@ -63,27 +63,27 @@ class Coefficient:
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Coefficient:
         value, exponent, live = (None if x is None else move(x) for x in (self.value, self.exponent, self.live))
-        return Coefficient(self.numbers, value, exponent, live)
+        return Coefficient(self.ops, value, exponent, live)
 
     @property
     def needs_exponent(self) -> bool:
         """Whether its products are wide floats."""
-        return self.numbers.guarded and self.value is not None
+        return self.ops.guarded and self.value is not None
 
     def closed(self) -> Coefficient:
         """The same, with the parts that a product of two would have."""
         return self._split() if self.needs_exponent and self.exponent is None else self
 
     def times(self, other: Coefficient) -> Coefficient:
-        numbers = self.numbers
+        ops = self.ops
         masks = [live for live in (self.live, other.live) if live is not None]
         live = functools.reduce(Tensor.__and__, masks) if masks else None
         if self.value is None or other.value is None:
             return dataclasses.replace(other if self.value is None else self, live=live)
-        if not numbers.guarded:
-            return Coefficient(numbers, numbers.times(self.value, other.value), None, live)
+        if not ops.guarded:
+            return Coefficient(ops, ops.times(self.value, other.value), None, live)
         (m, e), (n, f) = self._wide(), other._wide()
-        return Coefficient(numbers, m * n, e + f, live)._split()
+        return Coefficient(ops, m * n, e + f, live)._split()
 
     def block_products(self, size: int) -> Coefficient:
         """The wide product of each `size` steps in a row, by reductions, which XLA does not compute twice."""
@@ -91,34 +91,34 @@ class Coefficient:
         def product(x: Tensor, kind: str) -> Tensor:
             x = x if x.shape[0] > 1 else x.broadcast([size, *x.shape[1:]])
             grid = x.reshape([x.shape[0] // size, size, *x.shape[1:]])
-            return self.numbers.b.reduce(grid, kind, identity_of(kind, x.dtype), [1])
+            return self.ops.b.reduce(grid, kind, identity_of(kind, x.dtype), [1])
 
         significand, exponent = self._wide()
         live = None if self.live is None else product(self.live, "and")
-        return Coefficient(self.numbers, product(significand, "multiply"), product(exponent, "add"), live)._split()
+        return Coefficient(self.ops, product(significand, "multiply"), product(exponent, "add"), live)._split()
 
     def negated(self, rank: int) -> Coefficient:
         return dataclasses.replace(self, value=-self.filled(rank))
 
     def reciprocal(self) -> Coefficient:
         assert self.value is not None
-        if not self.numbers.guarded:
+        if not self.ops.guarded:
             return dataclasses.replace(self, value=1 / self.value)
         significand, exponent = self._wide()
-        return Coefficient(self.numbers, 1 / significand, -exponent, self.live)._split()
+        return Coefficient(self.ops, 1 / significand, -exponent, self.live)._split()
 
     def plus(self, other: Coefficient, rank: int) -> Coefficient:
-        numbers = self.numbers
+        ops = self.ops
         if self.exponent is None and other.exponent is None:
             live = None if self.live is None or other.live is None else self.live | other.live
-            return Coefficient(numbers, numbers.plus(self._masked(rank), other._masked(rank)), None, live)
-        pair = [c.map(lambda x: numbers.with_dimension(x, -1)) for c in (self, other)]
-        stacked = joined(pair, [rank + 1] * 2, lambda parts: numbers.b.concatenate(alike(parts), rank))
+            return Coefficient(ops, ops.plus(self._masked(rank), other._masked(rank)), None, live)
+        pair = [c.map(lambda x: ops.with_dimension(x, -1)) for c in (self, other)]
+        stacked = joined(pair, [rank + 1] * 2, lambda parts: ops.b.concatenate(alike(parts), rank))
         return stacked.total({rank: 2}, rank + 1)
 
     def total(self, sizes: dict[int, int], rank: int) -> Coefficient:
         """The sum over some dimensions, given with their full sizes."""
-        numbers, b, dims = self.numbers, self.numbers.b, list(sizes)
+        ops, b, dims = self.ops, self.ops.b, list(sizes)
 
         def spread(x: Tensor) -> Tensor:
             return x.broadcast([sizes.get(dim, size) for dim, size in enumerate(x.shape)])
@@ -126,20 +126,20 @@ class Coefficient:
         live = None if self.live is None else b.reduce(spread(self.live), "or", False, dims)
         terms = self._masked(rank)
         if self.exponent is None:
-            return Coefficient(numbers, numbers.total(spread(terms), dims), None, live)
+            return Coefficient(ops, ops.total(spread(terms), dims), None, live)
         # Bring the terms to the exponent of the largest. A zero has no say in that.
         least = -2 * wide_floats.EXPONENT_LIMIT
         exponents = spread(b.select(b.equal(terms, 0), least, self.exponent))
         top = b.reduce(exponents, "maximum", least, dims)
         gaps = exponents - top.broadcast(exponents.shape, [dim for dim in range(rank) if dim not in sizes])
-        scales = wide_floats.power_of_two(b.maximum(gaps, -wide_floats.largest_exponent(numbers.dtype)), numbers.dtype)
-        return Coefficient(numbers, numbers.total(wide_floats.times_real(b, terms, scales), dims), top, live)._split()
+        scales = wide_floats.power_of_two(b.maximum(gaps, -wide_floats.largest_exponent(ops.dtype)), ops.dtype)
+        return Coefficient(ops, ops.total(wide_floats.times_real(b, terms, scales), dims), top, live)._split()
 
     def after(self, earlier: Coefficient, order: int) -> Coefficient:
         """The coefficient of two steps: a product, of matrices if the order is above 1."""
         if order == 1:
             return self.times(earlier)
-        expand = self.numbers.with_dimension
+        expand = self.ops.with_dimension
         terms = self.map(lambda x: expand(x, -1)).times(earlier.map(lambda x: expand(x, -3)))
         rank = terms.parts[0].rank
         return terms.total({rank - 2: order}, rank)
@@ -147,32 +147,32 @@ class Coefficient:
     def scale(self, x: Tensor) -> Tensor:
         """The elementwise product with `x`, whether live or not."""
         if self.exponent is not None:
-            return wide_floats.times_wide(self.numbers.b, x, *self._wide())
-        return x if self.value is None else self.numbers.times(self.value, x)
+            return wide_floats.times_wide(self.ops.b, x, *self._wide())
+        return x if self.value is None else self.ops.times(self.value, x)
 
     def _masked(self, rank: int) -> Tensor:
         value = self.filled(rank)
-        return value if self.live is None else self.numbers.b.select(self.live, value, self.numbers.zero)
+        return value if self.live is None else self.ops.b.select(self.live, value, self.ops.zero)
 
     def filled(self, rank: int) -> Tensor:
         """The value, with a missing one spelled out."""
         if self.value is not None:
             return self.value
-        numbers = self.numbers
-        return numbers.b.full([1] * rank, identity_of(numbers.semiring.times, numbers.dtype), numbers.dtype)
+        ops = self.ops
+        return ops.b.full([1] * rank, identity_of(ops.semiring.times, ops.dtype), ops.dtype)
 
     def _wide(self) -> tuple[Tensor, Tensor]:
         assert self.value is not None
-        return wide_floats.split(self.numbers.b, self.value) if self.exponent is None else (self.value, self.exponent)
+        return wide_floats.split(self.ops.b, self.value) if self.exponent is None else (self.value, self.exponent)
 
     def _split(self) -> Coefficient:
         """The same, with all of its magnitude in the exponent."""
         assert self.value is not None
-        b, limit = self.numbers.b, wide_floats.EXPONENT_LIMIT
+        b, limit = self.ops.b, wide_floats.EXPONENT_LIMIT
         significand, exponent = wide_floats.split(b, self.value)
         if self.exponent is not None:
             exponent = b.clamp(-limit, exponent + self.exponent, limit)
-        return Coefficient(self.numbers, significand, exponent, self.live)
+        return Coefficient(self.ops, significand, exponent, self.live)
 
 
 def joined(
@@ -180,19 +180,19 @@ def joined(
 ) -> Coefficient:
     """The result of an op that picks its elements from several operands. None is a coefficient that is not live."""
     present = [c for c in coefficients if c is not None]
-    numbers = present[0].numbers
-    b, blank = numbers.b, Coefficient(numbers)
+    ops = present[0].ops
+    b, blank = ops.b, Coefficient(ops)
     every = [c or blank for c in coefficients]
     value = exponent = live = None
     if any(c.exponent is not None for c in present):
         every = [c.closed() for c in every]
-        dtype = integer_type(numbers.dtype.real.bits)
+        dtype = integer_type(ops.dtype.real.bits)
         exponent = move([_or_full(b, c.exponent, rank, 0, dtype) for c, rank in zip(every, ranks, strict=True)])
     if any(c.value is not None for c in present):
         value = move([c.filled(rank) for c, rank in zip(every, ranks, strict=True)])
     if any(c is blank or c.live is not None for c in every):
         live = move([_or_full(b, c.live, rank, c is not blank, BOOL) for c, rank in zip(every, ranks, strict=True)])
-    return Coefficient(numbers, value, exponent, live)
+    return Coefficient(ops, value, exponent, live)
 
 
 def _or_full(b: Builder, x: Tensor | None, rank: int, fill: Scalar, dtype: DType) -> Tensor:

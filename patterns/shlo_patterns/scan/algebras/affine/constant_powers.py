@@ -10,38 +10,38 @@ import numpy as np
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, Array
 from shlo_patterns.scan.algebras.affine import wide_floats
-from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, Numbers
+from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, SemiringOps
 
 
 @dataclass(frozen=True)
 class ConstantPower:
     """`significand * 2^exponent`. It stands in for a `Coefficient`, and costs no ops until it is applied."""
 
-    numbers: Numbers
+    ops: SemiringOps
     significand: Array
     exponent: Array
     is_matrix: bool
 
     @classmethod
-    def of(cls, numbers: Numbers, values: Array, exponent: Array | int = 0, *, is_matrix: bool) -> ConstantPower:
+    def of(cls, ops: SemiringOps, values: Array, exponent: Array | int = 0, *, is_matrix: bool) -> ConstantPower:
         shift = np.frexp(np.maximum(abs(values.real), abs(values.imag)))[1].astype(np.int64) - 1
         limit = wide_floats.EXPONENT_LIMIT
         exponent = np.where(values == 0, 0, np.clip(exponent + shift, -limit, limit))
-        return cls(numbers, _ldexp(values, -shift), exponent, is_matrix)
+        return cls(ops, _ldexp(values, -shift), exponent, is_matrix)
 
     @property
     def live(self) -> Tensor | None:
         """A zero of a matrix is an element of the state that a row does not read."""
         sparse = self.is_matrix and not self.significand.all()
-        return self.numbers.b.constant(self.significand != 0, BOOL) if sparse else None
+        return self.ops.b.constant(self.significand != 0, BOOL) if sparse else None
 
     def map(self, move: Callable[[Tensor], Tensor]) -> ConstantPower:
         return self
 
     def as_coefficient(self, rank: int) -> Coefficient:
-        b = self.numbers.b
-        values = b.constant(_ldexp(self.significand, self.exponent), self.numbers.dtype)
-        return Coefficient(self.numbers, values, live=self.live).map(
+        b = self.ops.b
+        values = b.constant(_ldexp(self.significand, self.exponent), self.ops.dtype)
+        return Coefficient(self.ops, values, live=self.live).map(
             lambda x: x.reshape([1] * (rank - x.rank) + list(x.shape))
         )
 
@@ -54,15 +54,15 @@ class ConstantPower:
             exponents = np.where(terms == 0, -4 * wide_floats.EXPONENT_LIMIT, exponents)
             top = exponents.max(-2)
             values = _ldexp(terms, exponents - top[..., None, :]).sum(-2)
-        return self.of(self.numbers, values, top, is_matrix=self.is_matrix)
+        return self.of(self.ops, values, top, is_matrix=self.is_matrix)
 
     def scale(self, x: Tensor) -> Tensor:
         """The product with `x`, in as few finite factors as the exponents allow."""
-        b, dtype = self.numbers.b, self.numbers.dtype
+        b, dtype = self.ops.b, self.ops.dtype
         most = wide_floats.largest_exponent(dtype)
-        exponent = np.clip(self.exponent, -3 * most, 3 * most) if self.numbers.guarded else self.exponent
+        exponent = np.clip(self.exponent, -3 * most, 3 * most) if self.ops.guarded else self.exponent
         powers = []
-        while self.numbers.guarded and abs(exponent).max() > most:
+        while self.ops.guarded and abs(exponent).max() > most:
             excess = exponent - np.clip(exponent, -most, most)
             powers.append(np.clip(excess, -most, most))
             exponent = exponent - powers[-1]

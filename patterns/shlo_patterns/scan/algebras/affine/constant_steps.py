@@ -5,22 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shlo_patterns.analysis.evaluation import ELEMENTWISE, moved
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Node, static_starts
 from shlo_patterns.core.constants import constant_array, constant_scalar
+from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import Array
-from shlo_patterns.scan.algebras.lanes import Layout
+from shlo_patterns.scan.algebras.lanes import StateLayout
 
 _MAX_ELEMENTS = 1 << 16
-_ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "divide": np.divide}
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "negate")
 _MULTIPLYING = ("multiply", "divide", "dot_general")
 
 
-class _NotConstant(Exception):
-    pass
-
-
-def constant_coefficient(component: Component, layout: Layout) -> Array | None:
+def constant_coefficient(component: Component, layout: StateLayout) -> Array | None:
     """The coefficient in double precision: one for each lane, and a matrix if the order is above 1.
 
     Column j of the matrix is what the step makes of basis vector j, once all that it adds is left out.
@@ -29,7 +27,7 @@ def constant_coefficient(component: Component, layout: Layout) -> Array | None:
         with np.errstate(all="raise"):
             constants: dict[Node, Array] = {}
             columns = [_probe(component, layout, column, constants) for column in range(layout.order)]
-    except (_NotConstant, FloatingPointError, RecursionError):
+    except (Decline, FloatingPointError, RecursionError):
         return None
     coefficient = np.stack(columns, -1) if layout.order > 1 else columns[0].reshape(layout.shapes[0])
     for dim in range(coefficient.ndim - 2 * (layout.order > 1)):
@@ -38,10 +36,10 @@ def constant_coefficient(component: Component, layout: Layout) -> Array | None:
     return coefficient if np.isfinite(coefficient).all() else None
 
 
-def _probe(component: Component, layout: Layout, column: int, constants: dict[Node, Array]) -> Array:
+def _probe(component: Component, layout: StateLayout, column: int, constants: dict[Node, Array]) -> Array:
     wide = np.complex128 if component.cycle[0].dtype.is_complex else np.float64
     if any(node.size > _MAX_ELEMENTS for node in component.cycle):
-        raise _NotConstant
+        raise Decline("not constant")
     values, rows = {}, []
     basis = np.split(np.eye(layout.order, dtype=wide)[column], np.cumsum(layout.widths)[:-1])
     for index, (state, part) in enumerate(zip(component.states, basis, strict=True)):
@@ -70,7 +68,7 @@ def _probe(component: Component, layout: Layout, column: int, constants: dict[No
 def _constant(node: Node, known: dict[Node, Array]) -> Array:
     if node not in known:
         if node.varies or node.size > _MAX_ELEMENTS or (node.dtype.is_integer and node.kind in _ARITHMETIC):
-            raise _NotConstant
+            raise Decline("not constant")
         if node.kind in ("constant", "outside"):
             splat = constant_scalar(node.value)
             array = constant_array(node.value) if splat is None else np.broadcast_to(splat, node.shape)
@@ -79,34 +77,20 @@ def _constant(node: Node, known: dict[Node, Array]) -> Array:
         else:
             array = _evaluate(node, [_constant(operand, known) for operand in node.operands])
         if array is None:
-            raise _NotConstant
+            raise Decline("not constant")
         known[node] = np.asarray(array).astype(node.dtype.numpy)
     return known[node]
 
 
 def _evaluate(node: Node, operands: Sequence[Array]) -> Array:
     if not operands:
-        raise _NotConstant
+        raise Decline("not constant")
     x = np.asarray(operands[0])
     match node.kind:
         case kind if kind in _ARITHMETIC:
-            return np.asarray(_ARITHMETIC[kind](x, operands[1]))
+            return np.asarray(ELEMENTWISE[kind](*operands))
         case "convert" if node.dtype.real.is_float and (node.dtype.is_complex or x.dtype.kind != "c"):
             return x
-        case "negate":
-            return -x
-        case "reshape":
-            return x.reshape(node.shape)
-        case "transpose":
-            return x.transpose(node.params)
-        case "reverse":
-            return np.flip(x, node.params)
-        case "concatenate":
-            return np.concatenate(operands, node.params[0])
-        case "broadcast_in_dim":
-            sizes = dict(zip(node.params, x.shape, strict=True))
-            x = x.transpose(np.argsort(node.params)).reshape([sizes.get(dim, 1) for dim in range(len(node.shape))])
-            return np.broadcast_to(x, node.shape)
         case "read":
             return x[_window(node.operands[1:], node.shape)]
         case "write":
@@ -117,12 +101,12 @@ def _evaluate(node: Node, operands: Sequence[Array]) -> Array:
             return np.asarray(x.sum(tuple(node.op.attributes["dimensions"])) + operands[1])
         case "dot_general":
             return _dot(node, x, operands[1])
-    raise _NotConstant
+    return moved(node.kind, operands, node.shape, node.params)
 
 
 def _window(starts: Sequence[Node], shape: Sequence[int]) -> tuple[slice, ...]:
     if (at := static_starts(starts)) is None:
-        raise _NotConstant
+        raise Decline("not constant")
     return tuple(slice(start, start + size) for start, size in zip(at, shape, strict=True))
 
 

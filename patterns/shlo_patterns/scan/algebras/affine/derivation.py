@@ -12,13 +12,13 @@ from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, Array
 from shlo_patterns.emit.layout import reshaped
-from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, Numbers, joined
+from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, SemiringOps, joined
 from shlo_patterns.scan.algebras.affine.constant_powers import ConstantPower
 from shlo_patterns.scan.algebras.affine.steps import Affine
-from shlo_patterns.scan.algebras.lanes import Layout
+from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.packing import pack
 from shlo_patterns.scan.batching.compact import picked_operands
-from shlo_patterns.scan.batching.values import Steps
+from shlo_patterns.scan.batching.values import BatchedValues
 
 _Move = Callable[[list[Tensor]], Tensor]
 
@@ -33,33 +33,35 @@ class _Expression(NamedTuple):
     offset: Tensor | None
 
 
-def derive(component: Component, layout: Layout, numbers: Numbers, steps: Steps, constant: Array | None) -> Affine:
+def derive(
+    component: Component, layout: StateLayout, ops: SemiringOps, steps: BatchedValues, constant: Array | None
+) -> Affine:
     """The component's steps. `constant` is their coefficient, where the pass could work it out."""
-    order, run = layout.order, _Derivation(component, layout, numbers, steps, offsets_only=constant is not None)
+    order, run = layout.order, _Derivation(component, layout, ops, steps, offsets_only=constant is not None)
     afters = [run.expression(state.after) for state in component.states]
     ranks = [1 + len(shape) for shape in layout.shapes]
 
     def packed(parts: list[Tensor]) -> Tensor:
-        return pack(numbers.b, layout, parts)
+        return pack(ops.b, layout, parts)
 
     offset = run.joined_offsets([after.offset for after in afters], ranks, packed)
     if constant is not None and order == 1 and (constant == 1).all():
-        return Affine(numbers, order, Coefficient(numbers), offset)
+        return Affine(ops, order, Coefficient(ops), offset)
     if constant is not None:
-        return Affine(numbers, order, ConstantPower.of(numbers, constant, is_matrix=order > 1), offset)
+        return Affine(ops, order, ConstantPower.of(ops, constant, is_matrix=order > 1), offset)
     coefficient = joined([after.coefficient for after in afters], [rank + (order > 1) for rank in ranks], packed)
     if order > 1:
         value = coefficient.filled(len(layout.lanes[0]) + 3)
-        coefficient = Coefficient(numbers, value, coefficient.exponent, coefficient.live)
+        coefficient = Coefficient(ops, value, coefficient.exponent, coefficient.live)
         coefficient = coefficient.map(lambda x: x.broadcast([*x.shape[:-2], order, order]))
-    return Affine(numbers, order, coefficient, offset)
+    return Affine(ops, order, coefficient, offset)
 
 
 class _Derivation:
     def __init__(
-        self, component: Component, layout: Layout, numbers: Numbers, steps: Steps, *, offsets_only: bool
+        self, component: Component, layout: StateLayout, ops: SemiringOps, steps: BatchedValues, *, offsets_only: bool
     ) -> None:
-        self._numbers, self._b, self._steps = numbers, numbers.b, steps
+        self._ops, self._b, self._steps = ops, ops.b, steps
         self._variables, self._behind = component.variables, int(layout.order > 1)
         self._expressions = {
             state.before: _Expression(None if offsets_only else self._basis(layout, index), None)
@@ -75,27 +77,27 @@ class _Derivation:
     def joined_offsets(self, offsets: Sequence[Tensor | None], ranks: Sequence[int], move: _Move) -> Tensor | None:
         if all(offset is None for offset in offsets):
             return None
-        zero, dtype = self._numbers.zero, self._numbers.dtype
+        zero, dtype = self._ops.zero, self._ops.dtype
         return move(
             [self._b.full([1] * n, zero, dtype) if x is None else x for x, n in zip(offsets, ranks, strict=True)]
         )
 
     def _input(self, node: Node) -> Tensor:
-        return self._steps.value(node).astype(self._numbers.dtype)
+        return self._steps.value(node).astype(self._ops.dtype)
 
     def _rank(self, node: Node) -> int:
         return 1 + len(node.shape) + self._behind
 
-    def _basis(self, layout: Layout, index: int) -> Coefficient:
+    def _basis(self, layout: StateLayout, index: int) -> Coefficient:
         if layout.order == 1:
-            return Coefficient(self._numbers)
+            return Coefficient(self._ops)
         shape = [1 if dim in layout.lanes[index] else size for dim, size in enumerate(layout.shapes[index])]
         rows = np.eye(layout.widths[index], layout.order, sum(layout.widths[:index]), bool)
-        return Coefficient(self._numbers, live=self._b.constant(rows.reshape(1, *shape, layout.order), BOOL))
+        return Coefficient(self._ops, live=self._b.constant(rows.reshape(1, *shape, layout.order), BOOL))
 
     def _derived(self, node: Node) -> _Expression:
         operands = node.operands
-        match self._numbers.semiring.role(node, self._variables):
+        match self._ops.semiring.role(node, self._variables):
             case "convert":
                 return self.expression(operands[0])
             case "pick":
@@ -114,16 +116,16 @@ class _Derivation:
         return self._in_terms_of_the_semiring(node)
 
     def _in_terms_of_the_semiring(self, node: Node) -> _Expression:
-        numbers, first = self._numbers, self.expression(node.operands[0])
+        ops, first = self._ops, self.expression(node.operands[0])
         match node.kind:
             case "negate":
                 return self._negated(node, first)
-            case "subtract" if numbers.semiring.is_ring:
+            case "subtract" if ops.semiring.is_ring:
                 return self._plus(node, first, self._negated(node, self.expression(node.operands[1])))
             case "subtract":
                 return self._times(first, -self._input(node.operands[1]))
             case "shift_left":
-                return self._times(first, (1 << self._steps.value(node.operands[1])).astype(numbers.dtype))
+                return self._times(first, (1 << self._steps.value(node.operands[1])).astype(ops.dtype))
             case "divide":
                 divisor = self._input(node.operands[1])
                 coefficient = first.coefficient and first.coefficient.times(self._factor(divisor).reciprocal())
@@ -133,7 +135,7 @@ class _Derivation:
                 product = self._times(self.expression(state), self._input(other))
                 return self._plus(node, product, self.expression(node.operands[2]))
             case "not":
-                ones = self._b.full([1] * (1 + len(node.shape)), identity_of("and", numbers.dtype), numbers.dtype)
+                ones = self._b.full([1] * (1 + len(node.shape)), identity_of("and", ops.dtype), ops.dtype)
                 return self._plus(node, first, _Expression(None, ones))
         # h | x is (h & ~x) ^ x.
         state, other = self._state_first(node)
@@ -144,7 +146,7 @@ class _Derivation:
         return (lhs, rhs) if lhs.depends_on(self._variables) else (rhs, lhs)
 
     def _factor(self, x: Tensor) -> Coefficient:
-        return Coefficient(self._numbers, reshaped(self._b, x, [*x.shape, *[1] * self._behind]))
+        return Coefficient(self._ops, reshaped(self._b, x, [*x.shape, *[1] * self._behind]))
 
     def _picked(self, node: Node) -> _Expression:
         operands, move = picked_operands(node), functools.partial(self._steps.picked, node)
@@ -158,11 +160,11 @@ class _Derivation:
             coefficient = x.coefficient.plus(y.coefficient, self._rank(node))
         if x.offset is None or y.offset is None:
             return _Expression(coefficient, y.offset if x.offset is None else x.offset)
-        return _Expression(coefficient, self._numbers.plus(x.offset, y.offset))
+        return _Expression(coefficient, self._ops.plus(x.offset, y.offset))
 
     def _times(self, x: _Expression, factor: Tensor) -> _Expression:
         coefficient = x.coefficient and x.coefficient.times(self._factor(factor))
-        return _Expression(coefficient, None if x.offset is None else self._numbers.times(x.offset, factor))
+        return _Expression(coefficient, None if x.offset is None else self._ops.times(x.offset, factor))
 
     def _negated(self, node: Node, x: _Expression) -> _Expression:
         coefficient = x.coefficient and x.coefficient.negated(self._rank(node))
@@ -172,7 +174,7 @@ class _Derivation:
         offset = x.offset
         if offset is not None:
             spread = offset.broadcast([sizes.get(dim, size) for dim, size in enumerate(offset.shape)])
-            offset = self._numbers.total(spread, list(sizes))
+            offset = self._ops.total(spread, list(sizes))
         return _Expression(x.coefficient and x.coefficient.total(sizes, rank), offset)
 
     def _dot(self, node: Node) -> _Expression:

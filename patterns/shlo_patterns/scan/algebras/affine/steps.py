@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.emit.scans import Monoid, columns, folded
-from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, Numbers
+from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, SemiringOps
 from shlo_patterns.scan.algebras.affine.constant_powers import ConstantPower
 
 
@@ -17,20 +17,20 @@ from shlo_patterns.scan.algebras.affine.constant_powers import ConstantPower
 class Affine:
     """If the order is above 1, the state's last dimension is a vector of that length, and the coefficient a matrix."""
 
-    numbers: Numbers
+    ops: SemiringOps
     order: int
     coefficient: Coefficient | ConstantPower
     offset: Tensor | None
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Affine:
         coefficient = self.coefficient.map(move)
-        return Affine(self.numbers, self.order, coefficient, None if self.offset is None else move(self.offset))
+        return Affine(self.ops, self.order, coefficient, None if self.offset is None else move(self.offset))
 
     def then(self, later: Affine) -> Affine:
         offset = later.offset if self.offset is None else later.apply(self.offset)
         # All the steps of one scan have the same kind of coefficient.
         coefficient = later.coefficient.after(self.coefficient, self.order)  # type: ignore[arg-type]
-        return Affine(self.numbers, self.order, coefficient, offset)
+        return Affine(self.ops, self.order, coefficient, offset)
 
     def blocks(self, size: int) -> Affine:
         coefficient = self.coefficient
@@ -38,7 +38,7 @@ class Affine:
             return folded(self, size)
         first, *others = columns(self, size)
         offset = None if first.offset is None else functools.reduce(lambda h, step: step.apply(h), others, first.offset)
-        return Affine(self.numbers, 1, coefficient.block_products(size), offset)
+        return Affine(self.ops, 1, coefficient.block_products(size), offset)
 
     def closed(self, state: Tensor) -> Affine:
         coefficient = self.coefficient
@@ -47,21 +47,21 @@ class Affine:
         return dataclasses.replace(self, coefficient=coefficient.closed())
 
     def apply(self, state: Tensor) -> Tensor:
-        numbers, live = self.numbers, self.coefficient.live
+        ops, live = self.ops, self.coefficient.live
         if self.order > 1:
-            terms = self.coefficient.scale(numbers.with_dimension(state, -2))
-            terms = terms if live is None else numbers.b.select(live, terms, numbers.zero)
-            product, live = numbers.total(terms, [terms.rank - 1]), None
+            terms = self.coefficient.scale(ops.with_dimension(state, -2))
+            terms = terms if live is None else ops.b.select(live, terms, ops.zero)
+            product, live = ops.total(terms, [terms.rank - 1]), None
         else:
             product = self.coefficient.scale(state)
-        if self.offset is not None and numbers.semiring.plus:
-            product = numbers.plus(product, self.offset)
-        return product if live is None else numbers.b.select(live, product, self._offset_or_zero())
+        if self.offset is not None and ops.semiring.plus:
+            product = ops.plus(product, self.offset)
+        return product if live is None else ops.b.select(live, product, self._offset_or_zero())
 
     def as_monoid(self) -> Monoid | None:
         plain = isinstance(self.coefficient, Coefficient) and not self.coefficient.parts
-        plus = self.numbers.semiring.plus
-        return Monoid(plus, self.numbers.zero, self.offset) if plain and plus and self.offset is not None else None
+        plus = self.ops.semiring.plus
+        return Monoid(plus, self.ops.zero, self.offset) if plain and plus and self.offset is not None else None
 
     def _offset_or_zero(self) -> Tensor:
-        return self.numbers.b.constant(self.numbers.zero, self.numbers.dtype) if self.offset is None else self.offset
+        return self.ops.b.constant(self.ops.zero, self.ops.dtype) if self.offset is None else self.offset

@@ -1,0 +1,89 @@
+"""`AffineAlgebra`: steps that are `A h + b` over one of the semirings."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.core.identities import identity_of
+from shlo_patterns.core.types import Array
+from shlo_patterns.emit.scans import Form, StepFunctions
+from shlo_patterns.scan.algebras.affine.coefficients import SemiringOps
+from shlo_patterns.scan.algebras.affine.constant_steps import constant_coefficient
+from shlo_patterns.scan.algebras.affine.derivation import derive
+from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
+from shlo_patterns.scan.algebras.lanes import StateLayout
+from shlo_patterns.scan.algebras.ranges import room_for_sums
+from shlo_patterns.scan.algebras.semirings import ORDERS, Semiring, semirings_for
+from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.options import ScanOptions
+
+
+@dataclass(frozen=True, eq=False)
+class AffineAlgebra(Algebra):
+    semiring: Semiring
+    infinity: float | None
+    """For integers under a maximum or a minimum, a value that stands in for infinity and has room for sums."""
+    constant: Array | None
+    """The coefficient, if it is a float that the pass can work out."""
+
+    @classmethod
+    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | Node:
+        dtype, obstacles = accumulator(component), []
+        ops = [node for node in component.cycle if node.kind != "variable"]
+        for semiring in (semiring for semiring in semirings_for(dtype) if semiring.times or layout.order == 1):
+            if obstacle := next((node for node in ops if not semiring.role(node, component.variables)), None):
+                obstacles.append(obstacle)
+                continue
+            dtype, infinity = room_for_sums(component, loop, dtype) if semiring in ORDERS else (dtype, None)
+            constant = constant_coefficient(component, layout) if semiring.is_ring and dtype.real.is_float else None
+            return cls(component, layout, options, dtype, semiring, infinity, constant)
+        return max(obstacles, key=lambda node: node.serial)
+
+    @property
+    def name(self) -> str:
+        return self.semiring.name
+
+    def build(self, values: BatchedValues) -> StepFunctions:
+        zero = identity_of(self.semiring.plus, self.dtype)
+        if self.infinity:
+            zero = self.infinity if self.semiring.plus == "minimum" else -self.infinity
+        ops = SemiringOps(values.b, self.semiring, self.dtype, zero, self._is_guarded())
+        return derive(self.component, self.layout, ops, values, self.constant)
+
+    def _is_guarded(self) -> bool:
+        return self.semiring.is_ring and self.dtype.real.is_float and not self.options.assume_finite
+
+    @property
+    def reorders(self) -> Node | None:
+        sums = self.semiring.plus == "add" and self.dtype.real.is_float
+        totals = (node for node in self.component.cycle if sums and node.kind in ("reduce", "dot_general"))
+        return super().reorders or next(totals, None)
+
+    @property
+    def caveat(self) -> str:
+        if self.constant is None:
+            return ""
+        growth = float(abs(self.constant if self.layout.order == 1 else np.linalg.eigvals(self.constant)).max())
+        caveat = f"a constant coefficient of {growth:.7g} is above 1, so a result that cancels loses accuracy"
+        return caveat if growth > 1 + 1e-6 else ""
+
+    @property
+    def is_monoid(self) -> bool:
+        plus = self.semiring.plus
+        plain = all(node.kind in (plus, "convert", "reshape", "variable") for node in self.component.cycle)
+        return plain and bool(plus) and not self.semiring.times
+
+    def element_time(self, form: Form, *, every_step: bool) -> float:
+        if self.is_monoid:
+            return (1.0 if form.masked and self.semiring.plus == "add" else 1.8) if every_step else 0.5
+        carries_exponents = self._is_guarded() and self.constant is None and self.layout.order == 1
+        return 4.0 if carries_exponents else super().element_time(form, every_step=every_step)
+
+    @property
+    def extra_loop_time(self) -> float:
+        """A step of max-plus waits for a sum and then for a maximum."""
+        return 2.0 * (self.semiring in ORDERS and not self.is_monoid)

@@ -1,0 +1,88 @@
+"""`Algebra`: a kind of step whose compositions are of the same kind, so that a scan can compute them."""
+
+import abc
+from dataclasses import dataclass
+from typing import Self
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.types import F32, DType
+from shlo_patterns.emit.scans import Form, StepFunctions
+from shlo_patterns.scan.algebras.lanes import StateLayout
+from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.options import ScanOptions
+
+_EXACT = ("maximum", "minimum", "select", "choose")
+
+
+@dataclass(frozen=True, eq=False)
+class Algebra(abc.ABC):
+    """A subclass recognizes one kind of step. An instance is a component of that kind, which it builds and prices."""
+
+    component: Component
+    layout: StateLayout
+    options: ScanOptions
+    dtype: DType
+    """The type that the scan computes in. The states are converted to it, and packed by `layout`."""
+
+    @classmethod
+    @abc.abstractmethod
+    def recognize(
+        cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions
+    ) -> Self | Node | None:
+        """For a step of another kind, the op in the way or None. Declines one of this kind that cannot be raised."""
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """What a remark calls it."""
+
+    @abc.abstractmethod
+    def build(self, values: BatchedValues) -> StepFunctions:
+        """Each step as a function of the packed state."""
+
+    @property
+    def reorders(self) -> Node | None:
+        """An op whose rounding the scan changes, if there is one."""
+        rounding = (node for node in self.component.cycle if node.is_elementwise and node.kind not in _EXACT)
+        return next(rounding, None) if self.dtype.real.is_float else None
+
+    @property
+    def caveat(self) -> str:
+        """What the remark adds about accuracy."""
+        return ""
+
+    @property
+    def is_monoid(self) -> bool:
+        """Whether the built steps are a `Monoid`."""
+        return False
+
+    @property
+    def elements(self) -> int:
+        """How many elements describe one step."""
+        return self.layout.lane_count * self.layout.order**2
+
+    def element_time(self, form: Form, *, every_step: bool) -> float:
+        """The nanoseconds that the scan takes on a CPU for each of `elements`."""
+        return 15.0 if self.layout.order > 1 else 2.1
+
+    @property
+    def extra_loop_time(self) -> float:
+        """The nanoseconds by which a step of the loop takes longer on a CPU than one of a running sum."""
+        return 0.0
+
+
+def accumulator(component: Component) -> DType:
+    """The type for the arithmetic of a step. Declines if the state passes through a type that cannot hold it."""
+    carried = max((state.before.dtype for state in component.states), key=lambda dtype: dtype.bits)
+    for node in component.cycle:
+        dtype = node.dtype
+        wider = dtype.bits > carried.bits and dtype.kind == carried.kind
+        holds = dtype == carried or wider or (dtype.is_integer and carried.is_integer and dtype.bits >= carried.bits)
+        if not holds and node.kind in ("convert", "dot_general"):
+            raise Decline(f"{node} narrows the state from {carried} to {dtype}")
+    if not carried.real.is_float:
+        return carried
+    return max(F32, *(node.dtype for node in component.cycle), key=lambda dtype: dtype.bits)

@@ -69,11 +69,11 @@ def apply(module: Any, pipeline: str, *, verify: bool = False) -> Report:
 
 
 def add_to(pass_manager: Any, pipeline: str) -> Report:
-    """Appends a pipeline to a host's own `PassManager`. The report fills when the manager runs."""
+    """Appends a pipeline to a host's own `PassManager`. The report is filled in as the manager runs."""
     host = host_of(pass_manager)
     if not isinstance(pass_manager, host.passmanager.PassManager):
         raise UsageError(f"add_to takes a PassManager, not a {type(pass_manager).__name__}")
-    context = host.ir.Context()  # A manager does not tell its own; this one only looks native passes up.
+    context = host.ir.Context()  # A manager does not expose its context. This one is only for finding native passes.
     scheduled = Pipeline(parse_pipeline(pipeline, context))
     scheduled.add_to(pass_manager, context)
     return Report(scheduled.journal.remarks, _journal=scheduled.journal)

@@ -17,7 +17,8 @@ from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.walking import free_values, has_uses, is_pure, producer, walk
 
 MAX_SWEEPS = 16
-"""A sweep does not visit the ops that it creates, so this bounds a chain of rewrites of one op."""
+"""A sweep is one walk over the module. It skips the ops that it creates, so this limits how often a rewrite's
+output can be rewritten again."""
 
 Reasons: TypeAlias = list[tuple[Pattern[Any], str]]
 Chooser: TypeAlias = Callable[[Operation, Sequence[Pattern[Any]], str], Replacement | Reasons]
@@ -116,7 +117,7 @@ class Driver:
         return sweep
 
     def _offer(self, patterns: Sequence[Pattern[Any]], sweep: _Sweep, op: Operation, rewriter: Any) -> bool:
-        """The callback of the host's driver, to which True means "no match"."""
+        """Offers an op to its patterns, and commits the replacement. Returns True for no match, as MLIR expects."""
         op = op.operation
         choice = sweep.choose(op, patterns, self.pass_name)
         if not isinstance(choice, Replacement):
@@ -139,7 +140,7 @@ class Driver:
 
 
 def _is_exploding(counts: Sequence[int]) -> bool:
-    """Whether the rewrites have doubled for several sweeps on end, which would fill memory before the last sweep."""
+    """Whether the number of rewrites keeps doubling, which would exhaust memory before `MAX_SWEEPS` is reached."""
     recent = counts[-5:]
     return len(recent) == 5 and recent[-1] > 1000 and all(b >= 2 * a for a, b in itertools.pairwise(recent))
 

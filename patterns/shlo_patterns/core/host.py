@@ -1,7 +1,7 @@
 """Finds the copy of the MLIR bindings that owns an IR object.
 
 jaxlib, torch-mlir and IREE each ship their own, and objects do not cross between them. So no
-pattern imports `ir`, and the names below only say in a signature what an object is.
+pattern imports `ir`, and the type aliases below are `Any`: they only document signatures.
 """
 
 import functools

@@ -49,7 +49,7 @@ def file_name_of(location: Location) -> str:
 
 @dataclass(frozen=True)
 class Remark:
-    """One pattern's word on one op: what it did, or why it declined."""
+    """What one pattern did to one op, or why it declined."""
 
     rewritten: bool
     pass_name: str
@@ -68,7 +68,7 @@ class Remark:
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning, or the name of an edit."""
+    """A warning for the user, or the name of an edit that `--verify` cannot check."""
 
     pass_name: str
     position: Position
@@ -98,5 +98,5 @@ class Journal:
 
 
 def printable(line: str) -> str:
-    """A location is the input's own text, and must not steer a terminal or pass for a line of ours."""
+    """Escapes control characters: a location comes from the input, and must not control a terminal or fake a line."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)

@@ -40,7 +40,7 @@ def mismatches(source: Source, diagnostics: Sequence[str], *, remarks_must_be_ex
             and expected.pattern.search(diagnostic["message"])
         }
         met |= meets
-        # An error without a line, after ones that have them, only sums those up.
+        # When other errors have a line, one without is only a summary, such as "pass failed".
         must_be_expected = {"error": line or not any_error_has_a_line, "remark": remarks_must_be_expected}
         if must_be_expected.get(diagnostic["severity"]) and not meets:
             where = f"{source.name}:{line}" if line else source.name

@@ -16,7 +16,7 @@ class Status(enum.IntEnum):
 
 
 def worst(*statuses: Status) -> Status:
-    """The status of several parts together: a difference outranks a check that could not be made."""
+    """The most serious of several statuses. A difference is more serious than a check that could not be made."""
     return max(statuses, key=(Status.DONE, Status.UNCHECKED, Status.DIFFERS, Status.FAILED, Status.USAGE).index)
 
 

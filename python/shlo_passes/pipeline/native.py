@@ -45,7 +45,7 @@ class NativePass:
         return text
 
     def exists(self, context: Context = None) -> bool:
-        """Whether the host of `context` has the pass; without one, the default bindings or torch-mlir."""
+        """Whether the host of `context` has the pass. With none, ask the default bindings and torch-mlir."""
         bindings = default_bindings()  # Registers StableHLO's passes.
         if self.pipeline_for(context or bindings.context()):
             return True

@@ -1,4 +1,4 @@
-"""Reads a pass's options off its dataclass fields, for parsing, help and docs alike."""
+"""A pass's options are its dataclass fields. Parsing, `--help` and the docs all read them from here."""
 
 import dataclasses
 import shlex

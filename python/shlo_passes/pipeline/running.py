@@ -22,7 +22,7 @@ Instrument = Callable[[Step, Module], AbstractContextManager[object]]
 
 @dataclass
 class Pipeline:
-    """Some steps, and a record of what they have done."""
+    """The passes to run, and the journal in which they record what they do."""
 
     steps: Sequence[Step]
     observer: Callable[[Rewrite], None] | None = None
@@ -36,7 +36,7 @@ class Pipeline:
             self._run_step(step, module)
 
     def run(self, module: Module) -> Module:
-        """Like `run_in_place`, but leaves torch-mlir for a native pass that only the default bindings have."""
+        """Like `run_in_place`, but copies the module into the default bindings when its host lacks a native pass."""
         for step in self.steps:
             if isinstance(step, NativePass) and not step.pipeline_for(module.context):
                 module = in_default_bindings(module)

@@ -17,7 +17,7 @@ _OFFICIAL, _JAXLIB, TORCH_MLIR = "mlir", "jaxlib.mlir", "torch_mlir"
 
 @dataclass(frozen=True)
 class Bindings:
-    """A host that also has StableHLO's own Python module, and so its interpreter."""
+    """A copy of the MLIR bindings that includes StableHLO's Python module, with its interpreter and serializer."""
 
     root: str
     host: Host
@@ -37,7 +37,7 @@ class Bindings:
         for library, register in _COMPANION_DIALECTS.items():
             if module := _library(self.host, library):
                 getattr(module, register)(context)
-        # The rest load when the parser meets them; these we also create, or find by name.
+        # The parser loads a dialect when it meets it. We create ops of these two even if the input has none.
         for dialect in ("func", "stablehlo"):
             context.get_dialect_descriptor(dialect)
         _load_dialects_of("vhlo-legalize-to-stablehlo", context)  # The only way to the `quant` dialect in jaxlib.
@@ -64,7 +64,7 @@ _COMPANION_DIALECTS = {"_chlo": "register_dialect", "_sdy": "register_dialect", 
 
 @functools.cache
 def default_bindings() -> Bindings:
-    """Those that the environment names, else the official wheel if it is usable, else jaxlib's."""
+    """The bindings named by the environment variable, else the official wheel if it is usable, else jaxlib's."""
     if root := os.environ.get(ENVIRONMENT_VARIABLE):
         try:
             return _load(root)

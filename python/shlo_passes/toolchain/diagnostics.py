@@ -18,9 +18,10 @@ def describe_mlir_error(error: Any) -> str:
 
 @contextlib.contextmanager
 def captured_errors(context: Context, source_name: str | None = None) -> Iterator[list[str]]:
-    """Collects such lines as they are emitted.
+    """Collects a `file:line:col: error: message` line for each error that the context emits.
 
-    Some calls raise without their diagnostics, and an `ir.MLIRError` aborts on one that is not UTF-8.
+    The exception will not do: some calls raise without their diagnostics, and reading an `ir.MLIRError` aborts
+    the process if a message is not UTF-8.
     """
     lines: list[str] = []
 

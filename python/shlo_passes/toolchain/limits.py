@@ -10,7 +10,7 @@ MAX_INPUT_BYTES = 8 << 30
 MAX_NESTING = 1000
 """Levels of brackets of any kind. The parser overflows its stack near 3,000 regions."""
 MAX_ALIAS_BYTES = 1 << 30
-"""What one alias may grow to when those that it names are written out, as the printer does."""
+"""The size of one alias once the aliases that it uses are expanded, as the printer expands them."""
 
 _STRING_OR_COMMENT = re.compile(rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|//[^\n]*+')
 _ALIAS_DEFINITION = re.compile(rb"([#!][\w$.-]++)\s*+=")
@@ -45,12 +45,12 @@ def check_nesting(skeleton: bytes, name: str) -> None:
 def _depth(skeleton: bytes) -> int:
     steps = skeleton.replace(b"->", b"").replace(b"<=", b"").translate(_STEPS, _NOT_BRACKETS)
     levels = np.cumsum(np.frombuffer(b"\0" + steps, np.int8), dtype=np.int32)
-    # Measured from the lowest level so far, so that a stray closer hides nothing.
+    # Depth counts from the lowest level so far, so that an unmatched closing bracket cannot hide later nesting.
     return int((levels - np.minimum.accumulate(levels)).max())
 
 
 def _alias_extent(skeleton: bytes) -> tuple[int, int]:
-    """The greatest depth and size of an alias. `#b = [#a]` nests with no deep bracket in sight."""
+    """The greatest depth and size of any expanded alias. A chain such as `#b = [#a]` nests without deep brackets."""
     extents: dict[bytes, tuple[int, int]] = {}
     pieces = _ALIAS_DEFINITION.split(skeleton)
     for alias, rest in zip(pieces[1::2], pieces[2::2], strict=True):

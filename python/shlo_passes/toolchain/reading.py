@@ -18,7 +18,7 @@ _HLO_TEXT = re.compile(rb"\s*(HloModule|ENTRY)\s")
 
 
 def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
-    """Reads custom or generic text, bytecode or a portable artifact. Torch input lands in torch-mlir."""
+    """Reads custom or generic text, bytecode or a portable artifact. torch-mlir reads the Torch dialect."""
     if source.is_bytecode:
         from shlo_passes.toolchain.trial import check_bytecode
 
@@ -32,7 +32,7 @@ def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
             f"{source.name}: error: this is XLA HLO text, not StableHLO; in JAX, use `jit(f).lower(...).as_text()`"
         )
     check_nesting(skeleton, source.name)
-    return _parse(source, _context(_is_torch(skeleton), allow_unregistered))
+    return _parse(source, _context(b"!torch." in skeleton, allow_unregistered))
 
 
 def read_trusted_bytecode(source: Source, *, allow_unregistered: bool) -> Module:
@@ -55,7 +55,7 @@ def in_default_bindings(module: Module) -> Module:
         return module
     # Text, since one host refuses another's bytecode.
     text = module.operation.get_asm(binary=True, enable_debug_info=True, print_generic_op_form=True)
-    if _is_torch(skeleton_of(text)):
+    if b"!torch." in skeleton_of(text):
         raise InputError("the module is in the Torch dialect: run --torch-to-stablehlo first")
     return _parse(Source(text), bindings.context(allow_unregistered=module.context.allow_unregistered_dialects))
 
@@ -81,10 +81,6 @@ def entry_function(module: Module, name: str | None = None) -> Operation:
     return functions[candidates[0]]
 
 
-def _is_torch(skeleton: bytes) -> bool:
-    return b"!torch." in skeleton
-
-
 def _context(is_torch: bool, allow_unregistered: bool) -> Context:
     return (torch_context if is_torch else default_bindings().context)(allow_unregistered=allow_unregistered)
 
@@ -104,7 +100,7 @@ def _parse(source: Source, context: Context) -> Module:
 
 
 def _name_locations(module: Module, name: str) -> None:
-    """The parser names a source only when it opens the file itself."""
+    """Puts the file's name into the locations. The parser calls text that it is given in memory `-`."""
     ir = host_of(module).ir
 
     def named(location: Location) -> Location:

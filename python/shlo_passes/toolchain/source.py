@@ -29,7 +29,7 @@ _ENCODINGS = {
 @dataclass(frozen=True)
 class Source:
     data: bytes
-    """Bytecode, or text in which ASCII is ASCII."""
+    """Bytecode, or text in UTF-8 or another encoding that extends ASCII."""
     name: str = STDIN
     path: Path | None = None
     """A file that holds exactly `data`, if there is one."""

@@ -12,7 +12,7 @@ from shlo_passes.toolchain.reading import entry_function, in_default_bindings
 from shlo_patterns.core.calls import symbol_name
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.errors import InputError, UsageError
-from shlo_patterns.core.host import Module, host_of
+from shlo_patterns.core.host import Module, Operation, host_of
 from shlo_patterns.core.walking import attributes_of, walk
 
 TEXT_FORMATS = ("mlir", "generic", "hlo")
@@ -39,7 +39,7 @@ class Output:
             raise UsageError(f"--target-version={self.target_version} is not a version from {oldest} to {newest}")
 
     def render(self, module: Module) -> bytes:
-        """The module's bytes. The portable and HLO formats use the module up."""
+        """The module's bytes. The portable and HLO formats change the module, so do not use it afterwards."""
         if self.format == "bytecode":
             stream = io.BytesIO()
             module.operation.write_bytecode(stream)
@@ -57,12 +57,7 @@ class Output:
         return text
 
     def _hlo(self, module: Module) -> bytes:
-        symbols = host_of(module).ir.SymbolTable
-        entry = entry_function(module, self.entry)
-        if (name := symbol_name(entry)) != "main":  # XLA starts at `main`.
-            for function, old, new in _renames(module, entry, name):
-                symbols.replace_all_symbol_uses(old, new, module.operation)
-                symbols.set_symbol_name(function, new)
+        _rename_to_main(module, entry_function(module, self.entry))
         inline_resources(module.operation)
         try:
             convert = importlib.import_module("jaxlib._jax").mlir.mlir_module_to_xla_computation
@@ -74,14 +69,17 @@ class Output:
         return str(computation.as_hlo_text(print_large_constants=True)).encode()
 
 
-def _renames(module: Module, entry: object, name: str) -> list[tuple[object, str, str]]:
-    """What makes `entry` the `main`, with any function that has that name now moved aside first."""
-    table = host_of(module).ir.SymbolTable(module.operation)
-    spare = "main"
+def _rename_to_main(module: Module, entry: Operation) -> None:
+    """Calls `entry` `main`, where XLA starts. Another function of that name is renamed first."""
+    if symbol_name(entry) == "main":
+        return
+    symbols = host_of(module).ir.SymbolTable
+    table, spare = symbols(module.operation), "main"
     while spare in table:
         spare += "_"
-    aside = [(table["main"], "main", spare)] if "main" in table else []
-    return [*aside, (entry, name, "main")]
+    for function, name in [*([(table["main"], spare)] if "main" in table else []), (entry, "main")]:
+        symbols.replace_all_symbol_uses(symbol_name(function), name, module.operation)
+        symbols.set_symbol_name(function, name)
 
 
 def portable_artifact(module: Module, target_version: str | None = None) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shlo_patterns.analysis.loops.graph import Graph, Node, static_starts
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, static_starts
 from shlo_patterns.analysis.loops.progressions import Progression, progression_of
 from shlo_patterns.analysis.loops.updates import history
 from shlo_patterns.core.errors import Decline
@@ -39,13 +39,11 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, access: Node) -> "Window":
-        if access.kind == "read":
-            return cls(access, access.operands[1:], access.shape)
-        return cls(access, access.operands[2:], access.operands[1].shape)
+        return cls(access, access.starts, (access if access.kind == Kind.READ else access.operands[1]).shape)
 
     @property
     def strides(self) -> list[int]:
-        return [start.params[1] if start.kind == "counter" else 0 for start in self.starts]
+        return [start.stride for start in self.starts]
 
     @property
     def axis(self) -> int | None:
@@ -56,9 +54,9 @@ class Window(NamedTuple):
         for start in self.starts:
             if start.variables:
                 raise Decline(f"the address of {self.access} depends on the state")
-            if start.varies and start.kind != "counter":
+            if start.varies and start.kind != Kind.COUNTER:
                 clamp = start.operands[0] if start.kind == "convert" else start
-                if clamp.kind == "clamp" and clamp.operands[1].kind == "counter":
+                if clamp.kind == "clamp" and clamp.operands[1].kind == Kind.COUNTER:
                     raise Decline(f"the index of {self.access} leaves the array, so the loop would clamp or drop it")
                 raise Decline(f"the index of {self.access} does not move by a constant stride")
 
@@ -140,7 +138,7 @@ class Buffer:
         def past(lag: int) -> Node:
             # As if steps before the first had written back what is there. No read sees a part that lies outside.
             starts = [
-                self._graph.counter(start.params[0] - lag * stride, stride, start.dtype) if stride else start
+                self._graph.counter(start.number - lag * stride, stride, start.dtype) if stride else start
                 for start, stride in zip(window.starts, window.strides, strict=True)
             ]
             return self._graph.read(self._initial, starts, window.shape)
@@ -170,7 +168,7 @@ class Buffer:
         if (axis := write.axis) is None:
             return range(1, 2)
         # The windows overlap while -write size < (write start - stride * lag) - read start < read size.
-        stride, gap = write.strides[axis], write.starts[axis].params[0] - read.starts[axis].params[0]
+        stride, gap = write.strides[axis], write.starts[axis].number - read.starts[axis].number
         ends = (gap - read.shape[axis] + 1) / stride, (gap + write.shape[axis] - 1) / stride
         lags = range(max(math.ceil(min(ends)), 1), min(math.floor(max(ends)) + 1, self._steps))
         if len(lags) > MAX_OVERLAPS:
@@ -183,7 +181,7 @@ class Buffer:
         for dim, room in enumerate(self._initial.shape):
             here, size, there, written = read.starts[dim], read.shape[dim], write.starts[dim], write.shape[dim]
             if here is there or (progression_of(here) and progression_of(there)):
-                offset = (0 if here is there else there.params[0] - here.params[0]) - lag * write.strides[dim]
+                offset = (0 if here is there else there.number - here.number) - lag * write.strides[dim]
                 in_write, in_read = graph.number(max(-offset, 0)), graph.number(max(offset, 0))
                 shared = min(size, offset + written) - max(offset, 0)
             elif written == room:

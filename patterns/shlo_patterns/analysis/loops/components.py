@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.buffers import MAX_OVERLAPS, State
-from shlo_patterns.analysis.loops.graph import Graph, Node, in_order
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, in_order
 from shlo_patterns.core.errors import Decline
 
 
@@ -26,7 +26,7 @@ class Component:
 
 def components_of(graph: Graph, states: Sequence[State]) -> list[Component]:
     """The strongly connected components, each after those that it depends on."""
-    needs = {s.before: {s.after} if s.after.kind == "variable" else set(s.after.variables) for s in states}
+    needs = {s.before: {s.after} if s.after.kind == Kind.VARIABLE else set(s.after.variables) for s in states}
     for middle, reached in itertools.product(needs, needs.values()):
         if middle in reached:
             reached |= needs[middle]

@@ -2,43 +2,49 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.remarks import position_of
 from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
 
-_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {"chlo", "choose"}
+
+class Kind(enum.StrEnum):
+    """The kinds of node that are no StableHLO op."""
+
+    OUTSIDE = enum.auto()  # `value`, which is defined before the loop.
+    INITIAL = enum.auto()  # What a carry holds when the loop begins.
+    UNKNOWN = enum.auto()  # A value that cannot be analysed, such as a token or the result of an effect.
+    VARIABLE = enum.auto()  # What a carry or a state holds when the step begins.
+    NUMBER = enum.auto()  # The scalar `number`.
+    COUNTER = enum.auto()  # The integer `start + stride * step`.
+    READ = enum.auto()  # A `dynamic_slice` whose `starts` need no clamping.
+    WRITE = enum.auto()  # A `dynamic_update_slice` of that kind.
+    CHOOSE = enum.auto()  # The first operand where it compares to the second in `direction`, else the second.
+    CHLO = enum.auto()  # An elementwise op of CHLO.
+
+
+_ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {Kind.CHLO, Kind.CHOOSE}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """One tensor of a step. Its kind is the name of a StableHLO op, or one of these:
-
-    - `outside`: `value`, which is defined before the loop.
-    - `initial`: what carry number `params[0]` holds when the loop begins.
-    - `unknown`: a value that cannot be analysed, such as a token or the result of an effect.
-    - `variable`: what a carry or a state holds when the step begins.
-    - `number`: the scalar `params[0]`.
-    - `counter`: the integer `params[0] + params[1] * step`.
-    - `read`, `write`: `dynamic_slice` and `dynamic_update_slice`, at starts that need no clamping.
-    - `choose`: the first operand where it compares to the second in direction `params[0]`, else the second.
-    - `chlo`: an elementwise op of CHLO.
-
-    The operands of an elementwise node all have its shape.
-    """
+    """One tensor of a step. Its kind is a `Kind` or an op's name. An elementwise node's operands all have its shape."""
 
     kind: str
     operands: tuple[Node, ...]
     shape: Shape
     dtype: DType
     params: tuple[Any, ...]
+    """What tells it from other nodes of its kind and operands. The properties below give these their names."""
     value: Value | None
     """The result in the module that this node stands for, if it stands for one."""
     serial: int
@@ -54,6 +60,40 @@ class Node:
         return self.value.owner.operation
 
     @property
+    def number(self) -> Any:
+        """The value of a number, or the first value of a counter."""
+        return self.params[0]
+
+    @property
+    def stride(self) -> int:
+        """What a step adds to a counter, and 0 for any other node."""
+        return self.params[1] if self.kind == Kind.COUNTER else 0
+
+    @property
+    def direction(self) -> str:
+        """Of a comparison or a choice: LT, EQ and so on, followed by " total" where floats are in total order."""
+        return " ".join(self.params)
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The dimensions that a broadcast, concatenate, iota, reverse or transpose names."""
+        return self.params
+
+    @property
+    def per_dim(self) -> list[tuple[int, int, int]]:
+        """For each dimension, a slice's start, limit and stride, or a pad's low, high and interior amounts."""
+        return list(zip(*self.params, strict=True))
+
+    @property
+    def dot_dims(self) -> DotDims:
+        return DotDims(*self.params[:4])
+
+    @property
+    def starts(self) -> tuple[Node, ...]:
+        """The start indices of a read or a write."""
+        return self.operands[2 if self.kind == Kind.WRITE else 1 :]
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -63,14 +103,14 @@ class Node:
 
     @property
     def has_state(self) -> bool:
-        return self.kind == "variable" or bool(self.variables)
+        return self.kind == Kind.VARIABLE or bool(self.variables)
 
     def depends_on(self, variables: frozenset[Node]) -> bool:
         return self in variables or not self.variables.isdisjoint(variables)
 
     def __str__(self) -> str:
         """The op and its place, for a remark."""
-        return self.kind if self.value is None or self.kind == "outside" else named(self.op)
+        return self.kind if self.value is None or self.kind == Kind.OUTSIDE else named(self.op)
 
 
 def named(op: Operation) -> str:
@@ -91,11 +131,11 @@ def in_order(roots: Iterable[Node], wanted: Callable[[Node], bool] = lambda node
 
 
 def static_starts(starts: Sequence[Node]) -> list[int] | None:
-    return [start.params[0] for start in starts] if all(start.kind == "number" for start in starts) else None
+    return [start.number for start in starts] if all(start.kind == Kind.NUMBER for start in starts) else None
 
 
 class Graph:
-    """Makes nodes. Asking twice for the same one gives the same object, and what changes nothing is left out."""
+    """Makes nodes. Equal nodes are one object, and an op that changes nothing gives its operand."""
 
     def __init__(self) -> None:
         self._nodes: dict[object, Node] = {}
@@ -115,16 +155,16 @@ class Graph:
             kind, params = "reshape", ()
         if kind == "reshape" and operands[0].kind == "reshape":
             operands = operands[0].operands
-        if kind in ("reshape", "convert", "read") and (operands[0].shape, operands[0].dtype) == (shape, dtype):
+        if kind in ("reshape", "convert", Kind.READ) and (operands[0].shape, operands[0].dtype) == (shape, dtype):
             return operands[0]
-        if kind == "write" and operands[1].shape == shape:
+        if kind == Kind.WRITE and operands[1].shape == shape:
             return operands[1]
         if kind == "concatenate" and len(operands) == 1:
             return operands[0]
         key = (kind, *operands, shape, dtype.name, *params)
         if key not in self._nodes:
-            variables = frozenset[Node]().union(*([x] if x.kind == "variable" else x.variables for x in operands))
-            varies = kind in ("variable", "counter") or any(operand.varies for operand in operands)
+            variables = frozenset[Node]().union(*([x] if x.kind == Kind.VARIABLE else x.variables for x in operands))
+            varies = kind in (Kind.VARIABLE, Kind.COUNTER) or any(operand.varies for operand in operands)
             serial = next(self._serials)
             self._nodes[key] = Node(
                 kind, tuple(operands), shape, dtype, tuple(params), value, serial, variables, varies
@@ -144,19 +184,19 @@ class Graph:
         return [new[root] for root in roots]
 
     def variable(self, like: Node) -> Node:
-        return self.make("variable", [], like.shape, like.dtype, [next(self._serials)])
+        return self.make(Kind.VARIABLE, [], like.shape, like.dtype, [next(self._serials)])
 
     def number(self, number: Scalar, dtype: DType = I32) -> Node:
-        return self.make("number", [], (), dtype, [number])
+        return self.make(Kind.NUMBER, [], (), dtype, [number])
 
     def counter(self, start: int, stride: int, dtype: DType = I32) -> Node:
-        return self.make("counter", [], (), dtype, [start, stride]) if stride else self.number(start, dtype)
+        return self.make(Kind.COUNTER, [], (), dtype, [start, stride]) if stride else self.number(start, dtype)
 
     def reshape(self, node: Node, shape: Sequence[int]) -> Node:
         return self.make("reshape", [node], shape, node.dtype)
 
     def spread(self, node: Node, shape: Sequence[int]) -> Node:
-        """A scalar, repeated. A node that has the shape already stays."""
+        """A scalar broadcast to a shape, or the node itself if it has that shape."""
         return node if node.shape == tuple(shape) else self.make("broadcast_in_dim", [node], shape, node.dtype)
 
     def apply(self, kind: str, *operands: Node) -> Node:
@@ -182,19 +222,19 @@ class Graph:
                 return self.read(part, [*map(self.number, offsets)], shape, value)
             if all(-size < offset < room for offset, size, room in spans):
                 break
-        return self.make("read", [array, *starts], shape, array.dtype, value=value)
+        return self.make(Kind.READ, [array, *starts], shape, array.dtype, value=value)
 
     def write(self, array: Node, update: Node, starts: Sequence[Node], value: Value | None = None) -> Node:
-        return self.make("write", [array, update, *starts], array.shape, array.dtype, value=value)
+        return self.make(Kind.WRITE, [array, update, *starts], array.shape, array.dtype, value=value)
 
 
 def _parts_of(array: Node) -> list[tuple[Node, list[int]]]:
     """The nodes that an array is pieced together from, each with its first position, the topmost first."""
     origin = [0] * len(array.shape)
-    if array.kind == "write" and (at := static_starts(array.operands[2:])) is not None:
+    if array.kind == Kind.WRITE and (at := static_starts(array.starts)) is not None:
         return [(array.operands[1], at), (array.operands[0], origin)]
     if array.kind == "concatenate":
-        [dim] = array.params
+        [dim] = array.dims
         lows = itertools.accumulate((part.shape[dim] for part in array.operands), initial=0)
         return [(x, [*origin[:dim], low, *origin[dim + 1 :]]) for x, low in zip(array.operands, lows, strict=False)]
     return []

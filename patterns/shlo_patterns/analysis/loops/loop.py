@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from shlo_patterns.analysis.loops.buffers import Buffer, State
 from shlo_patterns.analysis.loops.components import Component, components_of
 from shlo_patterns.analysis.loops.counting import Carry, counters, trip_count
-from shlo_patterns.analysis.loops.graph import Graph, Node, in_order
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progression, Progressions
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.analysis.loops.stores import Store, stores_of
-from shlo_patterns.analysis.loops.updates import Narrower, history
+from shlo_patterns.analysis.loops.updates import WindowRestriction, history
 from shlo_patterns.analysis.loops.windows import Simplifier
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
@@ -20,7 +20,7 @@ _MAX_SKIPPED = 8
 
 @dataclass(frozen=True)
 class Result:
-    """A node as the last step has it, with some stores done on top."""
+    """A result of the loop: the value of `node` at the last step, into which the stores of all steps are written."""
 
     node: Node
     stores: Sequence[Store] = ()
@@ -50,7 +50,7 @@ class CountedLoop:
         self._graph = graph = Graph()
         self._reader = reader = Reader(graph)
         initials = [reader.outside(value) for value in op.operands]
-        befores = [x if x.kind == "unknown" else graph.variable(x) for x in initials]
+        befores = [x if x.kind == Kind.UNKNOWN else graph.variable(x) for x in initials]
         condition, body = (region.blocks[0] for region in op.regions)
         afters = reader.block(body, befores)
         unchanged = {x: initial for x, after, initial in zip(befores, afters, initials, strict=True) if after is x}
@@ -60,7 +60,7 @@ class CountedLoop:
             raise Decline(f"in its condition, {reader.obstacles[obstacles]}")
         test, *nodes = graph.rebuild(roots, lambda old, new: unchanged.get(old, new))
         self._carries = [Carry(*carry) for carry in zip(nodes, nodes[len(initials) :], initials, strict=False)]
-        self._changing = [carry for carry in self._carries if carry.before.kind == "variable"]
+        self._changing = [carry for carry in self._carries if carry.before.kind == Kind.VARIABLE]
         self.steps = trip_count(reader, test, self._changing)
 
     @property
@@ -88,22 +88,22 @@ class CountedLoop:
         return self._graph.rebuild([carry.after for carry in self._carries], simplify)
 
     def _streamed(self, afters: Sequence[Node], known: dict[Node, Progression], skipped: int) -> Loop:
-        graph, steps, narrow = self._graph, self.steps - skipped, Narrower(self._graph)
+        graph, steps, restrict = self._graph, self.steps - skipped, WindowRestriction(self._graph)
         befores = [carry.before for carry in self._carries]
-        initials = [graph.make("initial", [], x.shape, x.dtype, [index]) for index, x in enumerate(befores)]
-        afters = graph.rebuild(afters, narrow)
+        initials = [graph.make(Kind.INITIAL, [], x.shape, x.dtype, [index]) for index, x in enumerate(befores)]
+        afters = graph.rebuild(afters, restrict)
         used_whole = _used_whole(afters, befores)
         buffers = {}
         for before, after, initial in zip(befores, afters, initials, strict=True):
             array, writes = history(after)
-            moving = next((write for write in writes if any(start.varies for start in write.operands[2:])), None)
+            moving = next((write for write in writes if any(start.varies for start in write.starts)), None)
             if array is before and writes and before not in used_whole:
                 buffers[before] = Buffer(graph, initial, writes, steps)
             elif array is before and moving:
                 raise Decline(f"{used_whole[before]} uses the whole of an array that {moving} fills step by step")
 
         def resolved(_: Node, node: Node) -> Node:
-            buffer = buffers.get(history(node.operands[0])[0]) if node.kind == "read" else None
+            buffer = buffers.get(history(node.operands[0])[0]) if node.kind == Kind.READ else None
             return buffer.resolve(node) if buffer else node
 
         states, results = [], []
@@ -114,11 +114,11 @@ class CountedLoop:
                 results.append(Result(initial, stores_of(graph, writes, steps)))
             else:
                 results.append(Result(after))
-                if before.kind == "variable" and before not in known:
+                if before.kind == Kind.VARIABLE and before not in known:
                     states.append(_carried(before, after, initial))
         sources = {} if skipped else {x: carry.initial for x, carry in zip(initials, self._carries, strict=True)}
         components = components_of(graph, states)
-        return Loop(skipped, steps, initials, sources, components, results, not narrow.drops_added_zeros)
+        return Loop(skipped, steps, initials, sources, components, results, not restrict.drops_added_zeros)
 
 
 def _carried(before: Node, after: Node, initial: Node) -> State:
@@ -130,9 +130,9 @@ def _used_whole(afters: Sequence[Node], befores: Sequence[Node]) -> dict[Node, s
     users: dict[Node, str] = {}
     arrays: dict[Node, Node] = {}
     for node in in_order(afters):
-        arrays[node] = arrays[node.operands[0]] if node.kind == "write" else node
-        for operand in node.operands[node.kind in ("read", "write") :]:
-            if arrays[operand].kind == "variable" and arrays[operand] not in users:
+        arrays[node] = arrays[node.operands[0]] if node.kind == Kind.WRITE else node
+        for operand in node.operands[node.kind in (Kind.READ, Kind.WRITE) :]:
+            if arrays[operand].kind == Kind.VARIABLE and arrays[operand] not in users:
                 users[arrays[operand]] = str(node)
     for before, after in zip(befores, afters, strict=True):
         if arrays[after] is not before:
@@ -142,6 +142,6 @@ def _used_whole(afters: Sequence[Node], befores: Sequence[Node]) -> dict[Node, s
 
 def _steps_with_negative_indices(afters: Sequence[Node]) -> int:
     """For how many steps at the start an index counts from the end of its array, as x[i - 1] does for i = 0."""
-    tests = [node.operands for node in in_order(afters) if node.kind == "compare" and node.params == ("LT",)]
-    rising = [x.params for x, bound in tests if x.kind == "counter" and bound.kind == "number" and not bound.params[0]]
-    return max((-(start // stride) for start, stride in rising if stride > 0), default=0)
+    tests = [node.operands for node in in_order(afters) if node.kind == "compare" and node.direction == "LT"]
+    rising = [x for x, bound in tests if x.kind == Kind.COUNTER and bound.kind == Kind.NUMBER and not bound.number]
+    return max((-(x.number // x.stride) for x in rising if x.stride > 0), default=0)

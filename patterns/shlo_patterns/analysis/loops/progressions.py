@@ -9,11 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis import regions
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.types import DType
-from shlo_patterns.core.walking import body_of
 
 _MAX_DEPTH = 100
 _MAX_REDUCED = 8
@@ -51,7 +51,7 @@ Position = tuple[Progression, ...]
 
 def progression_of(node: Node) -> Progression | None:
     """The progression that a `number` or a `counter` stands for."""
-    return Progression(*node.params) if node.kind in ("number", "counter") else None
+    return Progression(node.number, node.stride) if node.kind in (Kind.NUMBER, Kind.COUNTER) else None
 
 
 class _Unknown(Exception):
@@ -93,13 +93,13 @@ class Progressions:
 
     def _evaluate(self, node: Node, position: Position) -> Progression:
         match node.kind:
-            case "number" | "counter":
-                return Progression(*node.params)
-            case "variable":
+            case Kind.NUMBER | Kind.COUNTER:
+                return Progression(node.number, node.stride)
+            case Kind.VARIABLE:
                 return _required(self._assumed.get(node))
             case "iota":
-                return position[int(node.params[0])]
-            case "outside":
+                return position[node.dims[0]]
+            case Kind.OUTSIDE:
                 return self._at(_required(self._reader.definition(node)), position)
             case "constant":
                 return self._constant(node, position)
@@ -141,8 +141,7 @@ class Progressions:
 
     def _arithmetic(self, node: Node, operands: Sequence[Progression]) -> Progression:
         x, y = operands[0], operands[-1]
-        kind = {"add": "or", "multiply": "and"}.get(node.kind, node.kind) if node.dtype.is_bool else node.kind
-        match kind:
+        match kind := regions.canonical_kind(node.kind, node.dtype):
             case "convert":
                 return self._compared("NE", x) if node.dtype.is_bool else x
             case "negate":
@@ -167,7 +166,7 @@ class Progressions:
             case "sign":
                 return self._compared("GT", x) - self._compared("LT", x)
             case "compare":
-                return self._compared(node.params[0], x - y)
+                return self._compared(node.direction, x - y)
             case "maximum":
                 return self._ordered(x, y)[1]
             case "minimum":
@@ -206,19 +205,18 @@ class Progressions:
         operand = _required(node.operands[0] if node.operands else None)
         match node.kind:
             case "broadcast_in_dim":
-                return operand, tuple(position[d] * (n > 1) for d, n in zip(node.params, operand.shape, strict=True))
+                return operand, tuple(position[d] * (n > 1) for d, n in zip(node.dims, operand.shape, strict=True))
             case "transpose":
-                return operand, tuple(position[node.params.index(dim)] for dim in range(len(position)))
+                return operand, tuple(position[node.dims.index(dim)] for dim in range(len(position)))
             case "reverse":
                 return operand, tuple(
-                    index * -1 + (node.shape[dim] - 1) if dim in node.params else index
+                    index * -1 + (node.shape[dim] - 1) if dim in node.dims else index
                     for dim, index in enumerate(position)
                 )
             case "slice":
-                lows, _, strides = node.params
-                return operand, tuple(i * step + low for i, low, step in zip(position, lows, strides, strict=True))
-            case "dynamic_slice" | "read":
-                starts = [self._at(start, ()) for start in node.operands[1:]]
+                return operand, tuple(i * step + low for i, (low, _, step) in zip(position, node.per_dim, strict=True))
+            case "dynamic_slice" | Kind.READ:
+                starts = [self._at(start, ()) for start in node.starts]
                 room = [size - taken for size, taken in zip(operand.shape, node.shape, strict=True)]
                 if all(start.within(0, most, self._steps) for start, most in zip(starts, room, strict=True)):
                     return operand, tuple(index + start for index, start in zip(position, starts, strict=True))
@@ -230,7 +228,7 @@ class Progressions:
                     indices.append(index)
                 return operand, tuple(reversed(indices))
             case "concatenate":
-                [dim] = node.params
+                [dim] = node.dims
                 index = position[dim]
                 for part in node.operands:
                     if index.within(0, part.shape[dim] - 1, self._steps):
@@ -241,12 +239,7 @@ class Progressions:
 
 def reduction_kind(node: Node) -> str | None:
     """The one op that a `reduce` of one operand applies, if its body is no more than that."""
-    block = body_of(node.op)
-    ops = list(block)
-    if len(node.operands) != 2 or len(ops) != 2 or list(ops[1].operands) != list(ops[0].results):
-        return None
-    plain = set(ops[0].operands) == set(block.arguments) and node.dtype == node.operands[0].dtype
-    return str(ops[0].operation.name).removeprefix("stablehlo.") if plain else None
+    return regions.reduction_kind(node.op) if len(node.operands) == 2 else None
 
 
 def _required(value: _T | None) -> _T:

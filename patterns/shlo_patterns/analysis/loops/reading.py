@@ -1,19 +1,19 @@
 """Reads a region into a graph: calls are inlined, and branches become selects."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from shlo_patterns.analysis.loops.graph import Graph, Node, named
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, named
+from shlo_patterns.core.attributes import DotDims, comparison_direction, is_total_order
 from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
+from shlo_patterns.core.ops import LOOPS
 from shlo_patterns.core.types import F32, element_type, shape_of, static_shape
 from shlo_patterns.core.walking import attributes_of, body_of, free_values, is_pure, producer
 
 _MAX_CALL_DEPTH = 32
-_IDENTITIES = ("stablehlo.optimization_barrier", "sdy.sharding_constraint")
-_LOOPS = ("stablehlo.while", "chlo.scan")
+_IDENTITIES = {"stablehlo.optimization_barrier", "sdy.sharding_constraint"}
 _INTEGER_ATTRIBUTES = {
     "broadcast_in_dim": ["broadcast_dimensions"],
     "concatenate": ["dimension"],
@@ -47,7 +47,7 @@ class Reader:
         except Decline as reason:
             self.obstacles.append(str(reason))
             return self._unknown(value)
-        return self.graph.make("outside", [], shape, dtype, [value], value)
+        return self.graph.make(Kind.OUTSIDE, [], shape, dtype, [value], value)
 
     def definition(self, outside: Node) -> Node | None:
         """An outside value in terms of the operands of the op that defines it."""
@@ -73,7 +73,7 @@ class Reader:
         return [nodes.get(value) or self.outside(value) for value in values]
 
     def _unknown(self, value: Value) -> Node:
-        return self.graph.make("unknown", [], (), F32, [value])
+        return self.graph.make(Kind.UNKNOWN, [], (), F32, [value])
 
     def _op_or_unknown(self, op: Operation, nodes: dict[Value, Node]) -> list[Node]:
         try:
@@ -84,14 +84,14 @@ class Reader:
 
     def _op(self, op: Operation, nodes: dict[Value, Node]) -> list[Node]:
         name = op.name
-        if name in _LOOPS:
+        if name in LOOPS:
             raise Decline(f"it holds {named(op)}, which stays a loop")
         operands = self._nodes_of(op.operands, nodes)
         if name in _IDENTITIES:
             return operands
         if name == "func.call":
             return self._call(op, operands)
-        if any(operand.kind == "unknown" for operand in operands):
+        if any(operand.kind == Kind.UNKNOWN for operand in operands):
             raise Decline(f"an operand of {named(op)} is not known")
         if name in ("stablehlo.if", "stablehlo.case"):
             return self._branches(op, operands[0], nodes)
@@ -161,20 +161,12 @@ def _kind_and_params(op: Operation, result: Value) -> tuple[str, list[Any]]:
     if kind == "dot":
         return "dot_general", [(), (), (len(shape_of(op.operands[0])) - 1,), (0,), result]
     if kind == "dot_general":
-        numbers = str(op.attributes["dot_dimension_numbers"])
-        names = ("lhs_batching", "rhs_batching", "lhs_contracting", "rhs_contracting")
-        return kind, [*(_dimensions(numbers, name) for name in names), result]
+        return kind, [*DotDims.from_op(op), result]
     if kind == "compare":
-        direction = re.findall(r"\w+", str(op.attributes["comparison_direction"]))[-1]
-        return kind, [direction, *["total"] * ("TOTALORDER" in str(attributes_of(op).get("compare_type")))]
+        return kind, [comparison_direction(op), *["total"] * is_total_order(op)]
     if kind == "constant":
         return kind, [attributes_of(op).get("value", result)]
     if kind.startswith("chlo.") and all(shape_of(x) == shape_of(result) for x in op.operands) and len(op.results) == 1:
-        return "chlo", [result]
+        return Kind.CHLO, [result]
     plain = len(op.results) == 1 and not len(op.regions) and all("." in name for name in op.attributes)
     return kind, [] if plain else [result]
-
-
-def _dimensions(numbers: str, name: str) -> tuple[int, ...]:
-    found = re.search(rf"{name}_dimensions = \[([^\]]*)\]", numbers)
-    return tuple(map(int, re.findall(r"\d+", found[1]))) if found else ()

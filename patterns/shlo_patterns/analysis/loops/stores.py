@@ -26,17 +26,17 @@ def stores_of(graph: Graph, writes: Sequence[Node], steps: int) -> list[Store]:
     for first, second in itertools.combinations(windows, 2) if len(groups) > 1 else ():
         if first.strides != second.strides and not first.keeps_clear_of(second, steps, ever=True):
             raise Decline(f"{first.access} and {second.access} cross each other")
-    return [store for group in groups.values() for store in _in_step_with_each_other(graph, group)]
+    return [store for group in groups.values() for store in _stores_of_one_stride(graph, group)]
 
 
-def _in_step_with_each_other(graph: Graph, windows: Sequence[Window]) -> list[Store]:
+def _stores_of_one_stride(graph: Graph, windows: Sequence[Window]) -> list[Store]:
     if (axis := windows[0].axis) is None:
         return [Store(window.access.operands[1], window.starts) for window in windows]
     stride = windows[0].strides[axis]
     if len(windows) == 1 and windows[0].shape[axis] <= abs(stride):
         return [Store(windows[0].access.operands[1], windows[0].starts)]
     # Of two cells that pass over an address, the one that trails gets there later.
-    cells = sorted(_cells(graph, windows, axis), key=lambda cell: -stride * cell.starts[axis].params[0])
+    cells = sorted(_cells(graph, windows, axis), key=lambda cell: -stride * cell.starts[axis].number)
     stores: list[Store] = []
     for cell in cells:
         joined = None
@@ -51,9 +51,9 @@ def _in_step_with_each_other(graph: Graph, windows: Sequence[Window]) -> list[St
 
 
 def _cells(graph: Graph, windows: Sequence[Window], axis: int) -> list[Store]:
-    """The windows, cut along the axis into parts that never overlap by half, in the order of the step."""
-    stride, first = windows[0].strides[axis], windows[0].starts[axis].params[0]
-    width = math.gcd(stride, *(n for w in windows for n in (w.shape[axis], w.starts[axis].params[0] - first)))
+    """The windows, cut along the axis into parts that either coincide or are disjoint, in the order of the step."""
+    stride, first = windows[0].strides[axis], windows[0].starts[axis].number
+    width = math.gcd(stride, *(n for w in windows for n in (w.shape[axis], w.starts[axis].number - first)))
     cells: dict[object, Store] = {}
     for window in windows:
         if window.shape[axis] > width * MAX_OVERLAPS:
@@ -61,7 +61,7 @@ def _cells(graph: Graph, windows: Sequence[Window], axis: int) -> list[Store]:
         shape, start = _with(window.shape, axis, width), window.starts[axis]
         for offset in range(0, window.shape[axis], width):
             inside = [graph.number(offset * (dim == axis)) for dim in range(len(shape))]
-            moved = graph.counter(start.params[0] + offset, stride, start.dtype)
+            moved = graph.counter(start.number + offset, stride, start.dtype)
             starts = (*window.starts[:axis], moved, *window.starts[axis + 1 :])
             cells.pop((starts, shape), None)
             cells[starts, shape] = Store(graph.read(window.access.operands[1], inside, shape), starts)
@@ -69,7 +69,7 @@ def _cells(graph: Graph, windows: Sequence[Window], axis: int) -> list[Store]:
 
 
 def _joined(graph: Graph, low: Store, high: Store, axis: int) -> Store | None:
-    touch = low.starts[axis].params[0] + low.value.shape[axis] == high.starts[axis].params[0]
+    touch = low.starts[axis].number + low.value.shape[axis] == high.starts[axis].number
     aligned = all(x is y for dim, (x, y) in enumerate(zip(low.starts, high.starts, strict=True)) if dim != axis)
     if touch and aligned and _with(low.value.shape, axis, 0) == _with(high.value.shape, axis, 0):
         return Store(graph.concatenate([low.value, high.value], axis), low.starts)

@@ -1,6 +1,6 @@
-"""Narrows an op on a whole carried array to the windows that it changes."""
+"""Restricts an op on a whole carried array to the windows that it changes."""
 
-from shlo_patterns.analysis.loops.graph import Graph, Node
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node
 from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.constants import constant_scalar
 
@@ -10,14 +10,14 @@ _Addends = list[tuple[Node, tuple[Node, ...]]]
 def history(array: Node) -> tuple[Node, list[Node]]:
     """The array that a chain of writes starts from, and the writes in order."""
     writes = []
-    while array.kind == "write":
+    while array.kind == Kind.WRITE:
         writes.append(array)
         array = array.operands[0]
     return array, writes[::-1]
 
 
-class Narrower:
-    """The `replace` of `Graph.rebuild`."""
+class WindowRestriction:
+    """Turns a select or a sum of whole arrays into writes of windows. It is a `replace` for `Graph.rebuild`."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -29,9 +29,9 @@ class Narrower:
             return self._conditional_writes(node)
         if node.kind == "add":
             for array, other in node.operands, node.operands[::-1]:
-                addends = _addends(other) if history(array)[0].kind == "variable" else None
-                starts = [start for _, starts in addends or () for start in starts if start.kind != "number"]
-                if addends and starts and all(start.kind == "counter" or not start.varies for start in starts):
+                addends = _addends(other) if history(array)[0].kind == Kind.VARIABLE else None
+                starts = [start for _, starts in addends or () for start in starts if start.kind != Kind.NUMBER]
+                if addends and starts and all(start.kind == Kind.COUNTER or not start.varies for start in starts):
                     return self._added_windows(node, array, addends)
         return node
 
@@ -39,7 +39,7 @@ class Narrower:
         """select(c, write(x, u), x) is write(x, select(c, u, read(x)))."""
         graph, condition = self._graph, repeated_scalar(node.operands[0])
         (array, on_true), (other, on_false) = map(history, node.operands[1:])
-        if array is not other or array.kind != "variable" or condition.size != 1 or not (on_true or on_false):
+        if array is not other or array.kind != Kind.VARIABLE or condition.size != 1 or not (on_true or on_false):
             return node
         while on_true and on_false and on_true[0] is on_false[0]:
             array, _ = on_true.pop(0), on_false.pop(0)
@@ -66,14 +66,14 @@ def _addends(node: Node) -> _Addends | None:
         lhs = _addends(node.operands[0])
         rhs = None if lhs is None else _addends(node.operands[1])
         return None if lhs is None or rhs is None else lhs + rhs
-    if node.kind == "write":
+    if node.kind == Kind.WRITE:
         array, update, *starts = node.operands
         below = _addends(array)
         old = update.operands[0] if update.kind == "add" else update
-        if below is not None and old.kind == "read" and old.operands == (array, *starts) and old is not update:
+        if below is not None and old.kind == Kind.READ and old.operands == (array, *starts) and old is not update:
             return [*below, (update.operands[1], tuple(starts))]
         return [(update, tuple(starts))] if below == [] else None
     scalar = repeated_scalar(node)
-    if scalar.kind == "number":
-        return None if scalar.params[0] else []
-    return [] if scalar.kind in ("constant", "outside") and constant_scalar(scalar.value) == 0 else None
+    if scalar.kind == Kind.NUMBER:
+        return None if scalar.number else []
+    return [] if scalar.kind in ("constant", Kind.OUTSIDE) and constant_scalar(scalar.value) == 0 else None

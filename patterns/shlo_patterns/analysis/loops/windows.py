@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from shlo_patterns.analysis.loops.graph import Graph, Node, in_order
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progressions, progression_of
 from shlo_patterns.analysis.loops.reading import Reader, captures
+from shlo_patterns.analysis.regions import canonical_kind
 from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.types import I32, I64
 from shlo_patterns.core.walking import body_of
@@ -14,7 +15,7 @@ _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}
 
 
 class Simplifier:
-    """The `replace` of `Graph.rebuild`, for a step whose counters are known."""
+    """Simplifies one node of a step whose counters are known. It is a `replace` for `Graph.rebuild`."""
 
     def __init__(self, reader: Reader, values: Progressions) -> None:
         self._reader, self._graph, self._values = reader, reader.graph, values
@@ -26,8 +27,8 @@ class Simplifier:
         match node.kind:
             case "select":
                 return self._select(node)
-            case "slice" if set(node.params[2]) <= {1}:
-                return self._read(node, [*map(graph.number, node.params[0])], node.shape)
+            case "slice" if all(stride == 1 for *_, stride in node.per_dim):
+                return self._read(node, [graph.number(low) for low, *_ in node.per_dim], node.shape)
             case "dynamic_slice":
                 return self._read(node, node.operands[1:], node.shape)
             case "dynamic_update_slice":
@@ -37,10 +38,10 @@ class Simplifier:
                 low, operand, high = node.operands
                 return _renamed(graph, node, "minimum", [_renamed(graph, node, "maximum", [operand, low]), high])
             case "add" | "multiply" | "maximum" | "minimum" if node.dtype.is_bool:
-                return _renamed(graph, node, "or" if node.kind in ("add", "maximum") else "and", node.operands)
-            case "compare" if node.operands[0].dtype.is_bool and node.params[0] in ("EQ", "NE"):
+                return _renamed(graph, node, canonical_kind(node.kind, node.dtype), node.operands)
+            case "compare" if node.operands[0].dtype.is_bool and node.direction in ("EQ", "NE"):
                 differ = _renamed(graph, node, "xor", node.operands)
-                return differ if node.params[0] == "NE" else _renamed(graph, node, "not", [differ])
+                return differ if node.direction == "NE" else _renamed(graph, node, "not", [differ])
             case "gather":
                 return self._gather(node)
             case "scatter":
@@ -55,15 +56,17 @@ class Simplifier:
 
     def _select(self, node: Node) -> Node:
         condition, on_true, on_false = node.operands
-        if (scalar := repeated_scalar(condition)).kind == "number":
-            return on_true if scalar.params[0] else on_false
-        if condition.kind != "compare" or len(condition.params) > 1:
+        if (scalar := repeated_scalar(condition)).kind == Kind.NUMBER:
+            return on_true if scalar.number else on_false
+        if condition.kind != "compare":
             return node
-        [direction] = condition.params
+        direction = condition.direction
         if direction in _MIRRORED and on_true is not on_false and set(condition.operands) == {on_true, on_false}:
             direction = direction if condition.operands[0] is on_true else _MIRRORED[direction]
             if node.dtype.is_float:
-                return self._graph.make("choose", [on_true, on_false], node.shape, node.dtype, [direction], node.value)
+                return self._graph.make(
+                    Kind.CHOOSE, [on_true, on_false], node.shape, node.dtype, [direction], node.value
+                )
             kind = "maximum" if direction in ("GT", "GE") else "minimum"
             return self(node, _renamed(self._graph, node, kind, condition.operands))
         # select(x != x, x + x, x) is x: this is how a raised inner loop keeps two factors apart.
@@ -86,12 +89,12 @@ class Simplifier:
         inner = array.operands[0] if array.kind == "reshape" else array
         wide = [dim for dim, size in enumerate(array.shape) if size != 1]
         inner_wide = [dim for dim, size in enumerate(inner.shape) if size != 1]
-        if inner.kind == "read" and [array.shape[dim] for dim in wide] == [inner.shape[dim] for dim in inner_wide]:
+        if inner.kind == Kind.READ and [array.shape[dim] for dim in wide] == [inner.shape[dim] for dim in inner_wide]:
             # x[i][j] touches no more of x than x[i, j] does.
             array, *joined = inner.operands
             sizes = list(inner.shape)
             for dim, inner_dim in zip(wide, inner_wide, strict=True):
-                pair = [x for x in (joined[inner_dim], starts[dim]) if x.kind != "number" or x.params[0]]
+                pair = [x for x in (joined[inner_dim], starts[dim]) if x.kind != Kind.NUMBER or x.number]
                 if len(pair) == 2:
                     pair = [graph.apply("add", pair[0], graph.make("convert", [pair[1]], (), pair[0].dtype))]
                 joined[inner_dim], sizes[inner_dim] = self._folded(pair[0]) if pair else starts[dim], window[dim]
@@ -157,7 +160,7 @@ def _renamed(graph: Graph, node: Node, kind: str, operands: Sequence[Node]) -> N
 
 
 def repeated_scalar(node: Node) -> Node:
-    """What a node repeats, as far as broadcasts and reshapes go."""
+    """The node under any broadcasts and reshapes."""
     while node.kind in ("broadcast_in_dim", "reshape"):
         node = node.operands[0]
     return node

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shlo_patterns.analysis.loops.buffers import State
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Result
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
@@ -73,7 +73,7 @@ class _Solver:
                 self._reduced.add(state.after)
                 continue
             self._bind_before(state, values)
-            if state.after.kind != "variable":
+            if state.after.kind != Kind.VARIABLE:
                 self._values.bind(state.after, values)
 
     def _every_state(self, stage: Stage, functions: StepFunctions, initial: Tensor) -> Tensor:

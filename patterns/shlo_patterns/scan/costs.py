@@ -6,7 +6,7 @@ On a GPU each step of a loop costs a kernel launch, so the scan always wins.
 
 from collections.abc import Sequence
 
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.errors import Decline
@@ -40,7 +40,7 @@ def choose_form(algebra: Algebra, loop: Loop, options: ScanOptions) -> Form:
 
 def require_gain_on_cpu(scans: Sequence[tuple[Algebra, Form, bool]], loop: Loop, options: ScanOptions) -> None:
     """Declines a loop that beats its scans. Each comes with its form, and whether it gives every state."""
-    in_place = any(state.past(1).kind == "read" for scan, *_ in scans for state in scan.component.states)
+    in_place = any(state.past(1).kind == Kind.READ for scan, *_ in scans for state in scan.component.states)
     step = (_FAST_LOOP_STEP if options.fast_cpu_loops else _LOOP_STEP) + _LOOP_ROUND_TRIP * in_place
     step += max((scan.extra_loop_time for scan, *_ in scans), default=0)
     as_loop = max(step, sum(_LOOP_ELEMENT * scan.elements for scan, *_ in scans))
@@ -63,9 +63,9 @@ def _reads_arguments(algebra: Algebra, loop: Loop) -> bool:
 
 
 def _is_argument_in_order(node: Node, loop: Loop) -> bool:
-    if node.kind != "read":
+    if node.kind != Kind.READ:
         return False
     array, *starts = node.operands
     array = loop.sources.get(array, array)
-    in_order = all(start.kind == "counter" and start.params[1] == 1 for start in starts if start.varies)
-    return in_order and array.kind == "outside" and producer(array.value) is None
+    in_order = all(start.stride == 1 for start in starts if start.varies)
+    return in_order and array.kind == Kind.OUTSIDE and producer(array.value) is None

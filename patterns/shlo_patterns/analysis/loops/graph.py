@@ -11,7 +11,7 @@ from typing import Any
 
 from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import ELEMENTWISE
+from shlo_patterns.core.ops import ELEMENTWISE, MOVED_OPERANDS
 from shlo_patterns.core.remarks import position_of
 from shlo_patterns.core.tensor import Scalar
 from shlo_patterns.core.types import BOOL, I32, DType, Shape
@@ -33,6 +33,7 @@ class Kind(enum.StrEnum):
 
 
 _ELEMENTWISE = frozenset(name.removeprefix("stablehlo.") for name in ELEMENTWISE) | {Kind.CHLO, Kind.CHOOSE}
+_OP_OF_KIND: dict[str, str] = {Kind.READ: "dynamic_slice", Kind.WRITE: "dynamic_update_slice"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,6 +129,11 @@ def in_order(roots: Iterable[Node], wanted: Callable[[Node], bool] = lambda node
             found.add(node)
             pending += node.operands
     return sorted(found, key=lambda node: node.serial)
+
+
+def picked_operands(node: Node) -> Sequence[Node]:
+    """For a node that only picks elements of some operands, those. Its others are addresses or a condition."""
+    return node.operands[MOVED_OPERANDS.get(f"stablehlo.{_OP_OF_KIND.get(node.kind, node.kind)}", slice(0))]
 
 
 def static_starts(starts: Sequence[Node]) -> list[int] | None:

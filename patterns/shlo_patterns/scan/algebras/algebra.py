@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import F32, DType
@@ -14,7 +14,7 @@ from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.batching.values import BatchedValues
 from shlo_patterns.scan.options import ScanOptions
 
-_EXACT = ("maximum", "minimum", "select", "choose")
+_EXACT = ("maximum", "minimum", "select", Kind.CHOOSE)
 
 
 @dataclass(frozen=True, eq=False)

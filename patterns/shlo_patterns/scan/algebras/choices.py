@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
@@ -32,16 +32,17 @@ class ChoiceAlgebra(Algebra):
 
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
-        ops = [node for node in component.cycle if node.kind not in ("variable", "reshape")]
-        ways = {(node.params, *(x.depends_on(component.variables) for x in node.operands)) for node in ops}
-        fits = {node.kind for node in ops} == {"choose"} and len(ways) == 1 and not all(ways.pop()[1:])
+        ops = [node for node in component.cycle if node.kind not in (Kind.VARIABLE, "reshape")]
+        choices = [node for node in ops if node.kind == Kind.CHOOSE]
+        ways = {(node.direction, *(x.depends_on(component.variables) for x in node.operands)) for node in choices}
+        fits = choices == ops and len(ways) == 1 and not all(ways.pop()[1:])
         return cls(component, layout, options, accumulator(component)) if fits and layout.order == 1 else None
 
     def build(self, values: BatchedValues) -> Choice:
         b, choice = values.b, None
         for node in self.component.cycle:
-            if node.kind == "choose":
-                [direction], state_is_first = node.params, node.operands[0].depends_on(self.component.variables)
+            if node.kind == Kind.CHOOSE:
+                direction, state_is_first = node.direction, node.operands[0].depends_on(self.component.variables)
                 value = values.value(node.operands[state_is_first]).astype(self.dtype)
                 is_nan = b.not_equal(value, value)
                 if not state_is_first:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node, picked_operands
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.identities import identity_of
@@ -19,7 +19,6 @@ from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.ranges import room_for_sums
 from shlo_patterns.scan.algebras.semirings import HOLD
-from shlo_patterns.scan.batching.compact import picked_operands
 from shlo_patterns.scan.batching.values import BatchedValues
 from shlo_patterns.scan.options import ScanOptions
 
@@ -35,7 +34,7 @@ class ClampedSum(Algebra):
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
         dtype = accumulator(component)
-        clamps = all(node.kind == "variable" or _is_clamping(node, component.variables) for node in component.cycle)
+        clamps = all(node.kind == Kind.VARIABLE or _is_clamping(node, component.variables) for node in component.cycle)
         if layout.order > 1 or dtype.is_complex or not clamps:
             return None
         dtype, infinity = room_for_sums(component, loop, dtype)
@@ -126,7 +125,7 @@ def _derive(component: Component, steps: BatchedValues, dtype: DType, infinity: 
             clamps[node] = picked(node, operands)
         elif node.kind == "convert":
             clamps[node] = clamps[node.operands[0]]
-        elif node.kind != "variable":
+        elif node.kind != Kind.VARIABLE:
             earlier, other = sorted(node.operands, key=lambda operand: operand not in clamps)
             clamps[node] = clamps[earlier].then(_elementary(b, node.kind, steps.value(other).astype(dtype)))
     return clamps[state.after]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 
 _Axis = tuple[Node, int]
 
@@ -39,7 +39,7 @@ def layout_of(component: Component) -> StateLayout:
     """Joins the axes that ops pass through. A lane is a set of joined axes of which every node has just one."""
     states, cycle = component.states, component.cycle
     shapes = [state.before.shape for state in states]
-    if len(states) == 1 and all(x.is_elementwise or x.kind in ("reshape", "variable") for x in cycle):
+    if len(states) == 1 and all(x.is_elementwise or x.kind in ("reshape", Kind.VARIABLE) for x in cycle):
         return StateLayout(shapes, [range(len(shapes[0]))])
     leaders: dict[_Axis, _Axis] = {}
 
@@ -73,9 +73,9 @@ def _passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
     dims = range(len(source))
     match node.kind:
         case "broadcast_in_dim":
-            pairs = list(enumerate(node.params))
+            pairs = list(enumerate(node.dims))
         case "transpose":
-            pairs = [(dim, to) for to, dim in enumerate(node.params)]
+            pairs = [(dim, to) for to, dim in enumerate(node.dims)]
         case "reshape":
             places = {(math.prod(node.shape[:to]), size): to for to, size in enumerate(node.shape)}
             pairs = [(dim, places[key]) for dim in dims if (key := (math.prod(source[:dim]), source[dim])) in places]
@@ -83,17 +83,17 @@ def _passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
             reduced = list(node.op.attributes["dimensions"])
             pairs = [(dim, to) for to, dim in enumerate(dim for dim in dims if dim not in reduced)]
         case "dot_general":
-            batch, contracted = node.params[index:4:2]
+            batch, contracted = node.dot_dims[index::2]
             free = [dim for dim in dims if dim not in (*batch, *contracted)]
             first = len(node.shape) - len(free) if index else len(batch)
             pairs = [*zip(batch, dims, strict=False), *((dim, first + i) for i, dim in enumerate(free))]
         case "gather":
             pairs = []
         case "reverse":
-            pairs = [(dim, dim) for dim in dims if dim not in node.params]
+            pairs = [(dim, dim) for dim in dims if dim not in node.dims]
         case "pad":
-            pairs = [(dim, dim) for dim in dims if not any(amounts[dim] for amounts in node.params)]
-        case "write":
+            pairs = [(dim, dim) for dim in dims if not any(node.per_dim[dim])]
+        case Kind.WRITE:
             pairs = [(dim, dim) for dim in dims if node.operands[1].shape[dim] == node.shape[dim]]
         case _:
             pairs = [(dim, dim) for dim in dims]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Node, picked_operands
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.core.types import DType
-from shlo_patterns.scan.batching.compact import picked_operands
 
 Role = Literal["pick", "convert", "plus", "times", "total", "dot", "derived"]
 

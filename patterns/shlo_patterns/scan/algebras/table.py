@@ -1,7 +1,7 @@
 """The table of algebras, and the search for the one that a step fits."""
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
@@ -42,7 +42,7 @@ def algebra_of(component: Component, loop: Loop, options: ScanOptions) -> Algebr
     if reasons:
         raise reasons[0]
     for node in component.cycle:
-        if node.kind in ("gather", "read", "write") and not HOLD.role(node, component.variables):
+        if node.kind in ("gather", Kind.READ, Kind.WRITE) and not HOLD.role(node, component.variables):
             raise Decline(f"the address of {node} depends on the state")
     # Blame the op that stops the algebra that gets furthest.
     obstacle = max(obstacles, key=lambda node: node.serial)

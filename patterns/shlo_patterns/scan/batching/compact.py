@@ -15,12 +15,6 @@ from shlo_patterns.core.types import BOOL
 from shlo_patterns.emit.layout import reshaped
 
 MOVES = frozenset(name.removeprefix("stablehlo.") for name in ops.MOVES)
-_OP_OF_KIND = {"read": "dynamic_slice", "write": "dynamic_update_slice"}
-
-
-def picked_operands(node: Node) -> Sequence[Node]:
-    """For a node that only picks elements of some operands, those. Its others are addresses or a condition."""
-    return node.operands[ops.MOVED_OPERANDS.get(f"stablehlo.{_OP_OF_KIND.get(node.kind, node.kind)}", slice(0))]
 
 
 def expanded(x: Tensor, shape: Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
@@ -47,19 +41,19 @@ def moved(b: Builder, node: Node, operands: Sequence[Tensor]) -> Tensor:
         case "reshape":
             return _reshape(b, x, source, node.shape)
         case "transpose":
-            return x.transpose([0, *(dim + 1 for dim in node.params), *range(1 + len(source), x.rank)])
+            return x.transpose([0, *(dim + 1 for dim in node.dims), *range(1 + len(source), x.rank)])
         case "reverse":
-            return x.reverse([dim + 1 for dim in node.params])
+            return x.reverse([dim + 1 for dim in node.dims])
         case "broadcast_in_dim":
-            sizes = dict(zip(node.params, x.shape[1:], strict=False))
-            order = sorted(range(len(source)), key=lambda dim: node.params[dim])
+            sizes = dict(zip(node.dims, x.shape[1:], strict=False))
+            order = sorted(range(len(source)), key=lambda dim: node.dims[dim])
             x = x.transpose([0, *(dim + 1 for dim in order), *range(1 + len(source), x.rank)])
             return reshaped(b, x, [x.shape[0], *(sizes.get(dim, 1) for dim in range(len(node.shape))), *behind])
         case "slice":
-            spans = zip(x.shape[1:], *node.params, strict=False)
-            return x[(slice(None), *(slice(None) if size == 1 else slice(*span) for size, *span in spans))]
+            spans = zip(x.shape[1:], node.per_dim, strict=False)
+            return x[(slice(None), *(slice(None) if size == 1 else slice(*span) for size, span in spans))]
         case "concatenate":
-            [dim] = node.params
+            [dim] = node.dims
             parts = [expanded(x, part.shape, [dim]) for x, part in zip(operands, node.operands, strict=True)]
             return b.concatenate(alike(parts, [dim + 1]), dim + 1)
     return _pad(b, node, x, operands[1])
@@ -78,7 +72,7 @@ def _reshape(b: Builder, x: Tensor, source: Sequence[int], target: Sequence[int]
 
 
 def _pad(b: Builder, node: Node, x: Tensor, fill: Tensor) -> Tensor:
-    amounts = {dim: amount for dim, amount in enumerate(zip(*node.params, strict=True)) if any(amount)}
+    amounts = {dim: amount for dim, amount in enumerate(node.per_dim) if any(amount)}
 
     def padded(x: Tensor, fill: Tensor) -> Tensor:
         x = expanded(x, node.operands[0].shape, list(amounts))

@@ -91,11 +91,13 @@ def _reduce(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> l
 
 
 def _dot(b: Builder, node: Node, operands: Sequence[Tensor], steps: int) -> list[Tensor]:
-    varying = [x.shape[0] == steps for x in operands]
+    dims, varying = node.dot_dims, [x.shape[0] == steps for x in operands]
     both = [0] * all(varying)
-    lhs_batch, rhs_batch, *contracting = ([dim + varying[i % 2] for dim in node.params[i]] for i in range(4))
+    lhs_batch, rhs_batch, *contracting = ([dim + varying[i % 2] for dim in dims[i]] for i in range(4))
     # A step dimension that only one side has comes out as the first free dimension of that side.
-    at = 0 if both else len(node.params[0]) if varying[0] else len(node.operands[0].shape) - len(node.params[2])
+    at = (
+        0 if both else len(dims.lhs_batching) if varying[0] else len(node.operands[0].shape) - len(dims.lhs_contracting)
+    )
     attributes = {name: value for name, value in attributes_of(node.op).items() if "." not in name}
     attributes["dot_dimension_numbers"] = b.attribute(str(DotDims(both + lhs_batch, both + rhs_batch, *contracting)))
     inputs = [x if varies else _once(b, x) for x, varies in zip(operands, varying, strict=True)]

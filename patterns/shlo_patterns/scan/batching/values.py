@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from shlo_patterns.analysis.loops.buffers import MAX_OVERLAPS
-from shlo_patterns.analysis.loops.graph import Node, in_order
+from shlo_patterns.analysis.loops.graph import Kind, Node, in_order, picked_operands
 from shlo_patterns.analysis.loops.reading import captures
 from shlo_patterns.analysis.loops.stores import Store
 from shlo_patterns.core.builder import Builder
@@ -12,12 +12,12 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, DType
 from shlo_patterns.emit.layout import reshaped
 from shlo_patterns.scan.batching.bands import Band, Start, gathered, scattered, window, with_window
-from shlo_patterns.scan.batching.compact import MOVES, alike, expanded, moved, picked_operands
+from shlo_patterns.scan.batching.compact import MOVES, alike, expanded, moved
 from shlo_patterns.scan.batching.lifting import can_lift, lifted
 
 
 def can_batch(node: Node) -> bool:
-    structural = node.kind in MOVES or node.kind in ("counter", "read", "variable", "write")
+    structural = node.kind in MOVES or node.kind in (Kind.COUNTER, Kind.READ, Kind.VARIABLE, Kind.WRITE)
     return not node.varies or node.is_elementwise or structural or can_lift(node)
 
 
@@ -48,8 +48,8 @@ class BatchedValues:
 
     def single(self, node: Node) -> Tensor:
         """The value of a node that has one, without the dimension of the steps."""
-        if node.kind in ("outside", "initial"):
-            return self._initials[node] if node.kind == "initial" else self.b.tensor(node.value)
+        if node.kind in (Kind.OUTSIDE, Kind.INITIAL):
+            return self._initials[node] if node.kind == Kind.INITIAL else self.b.tensor(node.value)
         return reshaped(self.b, expanded(self.value(node), node.shape), node.shape)
 
     def stored(self, array: Tensor, store: Store) -> Tensor:
@@ -61,8 +61,8 @@ class BatchedValues:
 
     def start(self, node: Node) -> Start:
         """A start index that is the same at every step, or else its first value if it is a counter."""
-        if node.kind in ("number", "counter"):
-            return int(node.params[0] + self._first * sum(node.params[1:]))
+        if node.kind in (Kind.NUMBER, Kind.COUNTER):
+            return int(node.number + self._first * node.stride)
         return self.single(node)
 
     def picked(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
@@ -78,8 +78,8 @@ class BatchedValues:
         return moved(self.b, node, operands) if node.kind in MOVES else self._window_op(node, operands)
 
     def _window_op(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
-        b, array, is_read = self.b, node.operands[0], node.kind == "read"
-        shape, starts = (node.shape, node.operands[1:]) if is_read else (node.operands[1].shape, node.operands[2:])
+        b, array, is_read = self.b, node.operands[0], node.kind == Kind.READ
+        shape, starts = (node if is_read else node.operands[1]).shape, node.starts
         cut = [dim for dim, size in enumerate(shape) if size < array.shape[dim]]
         if is_read:
             cut = [dim for dim in cut if operands[0].shape[dim + 1] > 1]
@@ -100,17 +100,17 @@ class BatchedValues:
     def _compute(self, node: Node) -> Tensor:
         b, ones = self.b, [1] * (1 + len(node.shape))
         match node.kind:
-            case "number":
-                return b.full(ones, node.params[0], node.dtype)
-            case "counter":
+            case Kind.NUMBER:
+                return b.full(ones, node.number, node.dtype)
+            case Kind.COUNTER:
                 return self._counter(node)
-            case "outside" | "initial" | "constant":
-                splat = None if node.kind == "initial" else constant_scalar(node.value)
+            case Kind.OUTSIDE | Kind.INITIAL | "constant":
+                splat = None if node.kind == Kind.INITIAL else constant_scalar(node.value)
                 if splat is not None:
                     return b.constant(splat.reshape(ones), node.dtype)
                 whole = b.tensor(b.clone(node.op, {}).result) if node.kind == "constant" else self.single(node)
                 return reshaped(b, whole, [1, *node.shape])
-            case "read" if not node.operands[0].varies:
+            case Kind.READ if not node.operands[0].varies:
                 return self._read_invariant(node)
         if node.is_elementwise:
             return self._elementwise(node, [*map(self.value, node.operands)])
@@ -122,8 +122,8 @@ class BatchedValues:
         return self._results[key][list(node.op.results).index(node.value)]
 
     def _counter(self, node: Node) -> Tensor:
-        b, dtype, (start, stride) = self.b, node.dtype, node.params
-        start += stride * self._first
+        b, dtype, stride = self.b, node.dtype, node.stride
+        start = node.number + stride * self._first
         if self.count == 1:
             return b.full([1], start, dtype)
         values = b.iota([self.count], 0, dtype if dtype.bits >= I32.bits else I32)
@@ -134,14 +134,14 @@ class BatchedValues:
         if node.value is not None and node.kind in node.op.name.split("."):
             return self.b.reapply(node.op, operands)
         if node.kind == "compare":
-            return self.b.compare(node.params[0], *operands)
-        if node.kind == "choose":
-            return self.b.select(self.b.compare(node.params[0], *operands), *operands)
+            return self.b.compare(node.direction, *operands)
+        if node.kind == Kind.CHOOSE:
+            return self.b.select(self.b.compare(node.direction, *operands), *operands)
         return self.b.elementwise(node.kind, *operands, dtype=node.dtype)
 
     def _read_invariant(self, node: Node) -> Tensor:
         array, *starts = node.operands
-        if not node.varies and array.kind in ("outside", "initial"):
+        if not node.varies and array.kind in (Kind.OUTSIDE, Kind.INITIAL):
             part = window(self.b, self.single(array), [*map(self.start, starts)], node.shape)
             return reshaped(self.b, part, [1, *node.shape])
         if band := self._band(starts, node.shape):
@@ -150,9 +150,9 @@ class BatchedValues:
 
     def _band(self, starts: Sequence[Node], shape: Sequence[int]) -> Band | None:
         moving = [dim for dim, start in enumerate(starts) if start.varies]
-        if len(moving) != 1 or starts[axis := moving[0]].kind != "counter":
+        if len(moving) != 1 or starts[axis := moving[0]].kind != Kind.COUNTER:
             return None
-        stride = starts[axis].params[1]
+        stride = starts[axis].stride
         if shape[axis] > MAX_OVERLAPS * abs(stride) and self.count > 1:
             return None  # One gather is smaller than that many shifted copies.
         return Band(

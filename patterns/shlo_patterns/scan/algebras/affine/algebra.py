@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.types import Array
@@ -33,7 +33,7 @@ class AffineAlgebra(Algebra):
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | Node:
         dtype, obstacles = accumulator(component), []
-        ops = [node for node in component.cycle if node.kind != "variable"]
+        ops = [node for node in component.cycle if node.kind != Kind.VARIABLE]
         for semiring in (semiring for semiring in semirings_for(dtype) if semiring.times or layout.order == 1):
             if obstacle := next((node for node in ops if not semiring.role(node, component.variables)), None):
                 obstacles.append(obstacle)
@@ -74,7 +74,7 @@ class AffineAlgebra(Algebra):
     @property
     def is_monoid(self) -> bool:
         plus = self.semiring.plus
-        plain = all(node.kind in (plus, "convert", "reshape", "variable") for node in self.component.cycle)
+        plain = all(node.kind in (plus, "convert", "reshape", Kind.VARIABLE) for node in self.component.cycle)
         return plain and bool(plus) and not self.semiring.times
 
     def element_time(self, form: Form, *, every_step: bool) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shlo_patterns.analysis.evaluation import ELEMENTWISE, moved
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node, static_starts
+from shlo_patterns.analysis.loops.graph import Kind, Node, static_starts
 from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import Array
@@ -46,7 +46,7 @@ def _probe(component: Component, layout: StateLayout, column: int, constants: di
         shape = [1 if dim in layout.lanes[index] else size for dim, size in enumerate(state.before.shape)]
         values[state.before] = np.broadcast_to(part.reshape(shape), state.before.shape)
     for node in component.cycle:
-        if node.kind != "variable":
+        if node.kind != Kind.VARIABLE:
             # An operand that is neither a multiplier nor made from the state is added, and so left out.
             multiplies = node.kind in _MULTIPLYING
             operands = [
@@ -69,11 +69,11 @@ def _constant(node: Node, known: dict[Node, Array]) -> Array:
     if node not in known:
         if node.varies or node.size > _MAX_ELEMENTS or (node.dtype.is_integer and node.kind in _ARITHMETIC):
             raise Decline("not constant")
-        if node.kind in ("constant", "outside"):
+        if node.kind in ("constant", Kind.OUTSIDE):
             splat = constant_scalar(node.value)
             array = constant_array(node.value) if splat is None else np.broadcast_to(splat, node.shape)
-        elif node.kind == "number":
-            array = np.array(node.params[0])
+        elif node.kind == Kind.NUMBER:
+            array = np.array(node.number)
         else:
             array = _evaluate(node, [_constant(operand, known) for operand in node.operands])
         if array is None:
@@ -91,17 +91,17 @@ def _evaluate(node: Node, operands: Sequence[Array]) -> Array:
             return np.asarray(ELEMENTWISE[kind](*operands))
         case "convert" if node.dtype.real.is_float and (node.dtype.is_complex or x.dtype.kind != "c"):
             return x
-        case "read":
-            return x[_window(node.operands[1:], node.shape)]
-        case "write":
+        case Kind.READ:
+            return x[_window(node.starts, node.shape)]
+        case Kind.WRITE:
             x = x.copy()
-            x[_window(node.operands[2:], node.operands[1].shape)] = operands[1]
+            x[_window(node.starts, node.operands[1].shape)] = operands[1]
             return x
         case "reduce" if node.variables:
             return np.asarray(x.sum(tuple(node.op.attributes["dimensions"])) + operands[1])
         case "dot_general":
             return _dot(node, x, operands[1])
-    return moved(node.kind, operands, node.shape, node.params)
+    return moved(node.kind, operands, node.shape, node.dims)
 
 
 def _window(starts: Sequence[Node], shape: Sequence[int]) -> tuple[slice, ...]:
@@ -113,7 +113,7 @@ def _window(starts: Sequence[Node], shape: Sequence[int]) -> tuple[slice, ...]:
 def _dot(node: Node, lhs: Array, rhs: Array) -> Array:
     stacks = []
     for index, x in enumerate((lhs, rhs)):
-        batch, contracted = node.params[index:4:2]
+        batch, contracted = node.dot_dims[index::2]
         groups = [batch, [dim for dim in range(x.ndim) if dim not in (*batch, *contracted)], contracted]
         sizes = [math.prod(x.shape[dim] for dim in group) for group in groups]
         stacks.append(x.transpose([dim for group in groups for dim in group]).reshape(sizes))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.graph import Kind, Node, picked_operands
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, Array
@@ -17,7 +17,6 @@ from shlo_patterns.scan.algebras.affine.constant_powers import ConstantPower
 from shlo_patterns.scan.algebras.affine.steps import Affine
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.packing import pack
-from shlo_patterns.scan.batching.compact import picked_operands
 from shlo_patterns.scan.batching.values import BatchedValues
 
 _Move = Callable[[list[Tensor]], Tensor]
@@ -68,7 +67,7 @@ class _Derivation:
             for index, state in enumerate(component.states)
         }
         for node in component.cycle:
-            if node.kind != "variable":
+            if node.kind != Kind.VARIABLE:
                 self._expressions[node] = self._derived(node)
 
     def expression(self, node: Node) -> _Expression:
@@ -187,11 +186,11 @@ class _Derivation:
             None if offset is None else self._spread(node, side, offset),
         )
         terms = self._times(spread, self._spread(node, 1 - side, self._input(other)))
-        summed = {1 + rank + i: state.shape[dim] for i, dim in enumerate(node.params[2 + side])}
+        summed = {1 + rank + i: state.shape[dim] for i, dim in enumerate(node.dot_dims[2 + side])}
         return self._total(terms, summed, self._rank(node) + len(summed)) if summed else terms
 
     def _spread(self, dot: Node, side: int, x: Tensor) -> Tensor:
-        batch, contracted = dot.params[side:4:2]
+        batch, contracted = dot.dot_dims[side::2]
         rank = len(dot.operands[side].shape)
         free = [dim for dim in range(rank) if dim not in (*batch, *contracted)]
         x = x.transpose([0, *(dim + 1 for dim in (*batch, *free, *contracted)), *range(1 + rank, x.rank)])

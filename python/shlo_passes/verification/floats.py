@@ -29,7 +29,7 @@ class FloatFormat:
 
 @functools.cache
 def float_format(dtype: DType) -> FloatFormat:
-    """Of a complex type, the format of its parts."""
+    """The format of a float type, or of the parts of a complex one."""
     if dtype.name == "bf16":  # Common enough to spare a worker the import of ml_dtypes.
         return FloatFormat(2.0**-7, 2.0**-133, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
     real = dtype.real.numpy
@@ -38,7 +38,7 @@ def float_format(dtype: DType) -> FloatFormat:
 
 
 def same_bits(lhs: Array, rhs: Array) -> Array:
-    """Position by position, with all NaNs alike."""
+    """Where two arrays have the same bits, or are both NaN."""
     if lhs.dtype.kind == "c":
         return np.asarray(same_bits(lhs.real, rhs.real) & same_bits(lhs.imag, rhs.imag))
     bits = f"u{lhs.itemsize}"

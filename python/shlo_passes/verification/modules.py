@@ -30,7 +30,7 @@ class Snapshot:
     text: bytes
     entry: str | None
     signatures: dict[str, tuple[TensorType, ...] | CannotCheck]
-    """Of the entry function and, unless that was chosen by name, of the other public ones."""
+    """The argument types of the entry function and, unless that was chosen by name, of the other public ones."""
     allowance: Allowance
 
     @classmethod
@@ -137,7 +137,7 @@ def interpret(module: Module, inputs: Sequence[Any], settings: Settings) -> list
 def _run_once(program: Program, inputs: Sequence[Array], worker: Worker, settings: Settings) -> list[Array]:
     with worker.limited_to(settings.timeout):
         failures = []
-        for plan in plans_for([worker.survey(program)], settings, runs_once=True):
+        for plan in plans_for([worker.facts(program)], settings, runs_once=True):
             try:
                 return worker.run(replace(program, engine=plan.engine), inputs)
             except TimedOut:

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from shlo_passes.verification.program import CannotCheck, Program, TensorType
+from shlo_patterns.core.ops import LOOPS
 from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.types import Array
 
-_LOOPS_AND_SCATTERS = {
-    "chlo.scan": "stablehlo.while",
-    "stablehlo.while": "stablehlo.while",
-    "stablehlo.scatter": "stablehlo.scatter",
-}
+_LOOPS_AND_SCATTERS = {**dict.fromkeys(LOOPS, "stablehlo.while"), "stablehlo.scatter": "stablehlo.scatter"}
 CONTRACTIONS = frozenset(f"stablehlo.{name}" for name in ("convolution", "dot_general", "reduce", "reduce_window"))
 _ALL_ARITHMETIC = CONTRACTIONS | {f"stablehlo.{name}" for name in ("add", "subtract", "multiply", "divide", "scatter")}
 

@@ -11,7 +11,7 @@ from shlo_patterns.core.walking import body_of
 
 Engine: TypeAlias = Literal["interpreter", "XLA"]
 
-LOOP_FUEL = 1000
+MAX_LOOP_STEPS = 1000
 """The steps that a loop of unknown length may take on drawn inputs, on which it might never end."""
 ODD_OPEN_VALUE = 77
 """No back end gives this for a division by zero, so a rewrite that counts on one of them is found out."""
@@ -78,11 +78,11 @@ class Program:
     """Stands for each result that the spec leaves open. None keeps what XLA would give."""
     drops_partial_windows: bool = False
     limits_loops: bool = False
-    """Gives `LOOP_FUEL` to loops of unknown length, and adds a last result that says if one ran out."""
+    """Stops a loop of unknown length after `MAX_LOOP_STEPS`, and adds a last result that says if one was stopped."""
     may_fuse: bool = False
     """Lets XLA contract a product and a sum, which changes their rounding."""
     bounds: frozenset[str] = frozenset()
-    """If any, the ops whose arithmetic is reordered: the results are then error bounds, as in `worker.bounding`."""
+    """If any, the ops whose arithmetic is reordered: the results are then error bounds, as in `worker.bounds`."""
     inputs_are_finite: bool = True
 
 
@@ -106,7 +106,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ProgramFacts:
     """What a worker found in a program without running it."""
 
     parameters: tuple[Parameter, ...]

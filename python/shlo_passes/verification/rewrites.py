@@ -53,7 +53,7 @@ class RewriteChecker:
         groups = list(self._groups.values())
         findings = self._compare([group.cuts[0].pair for group in groups])
         checks = [
-            Check(self._second_look(group, finding), group.remarks)
+            Check(self._followed_up(group, finding), group.remarks)
             for group, finding in zip(groups, findings, strict=True)
         ]
         journal = journal or Journal()
@@ -62,7 +62,7 @@ class RewriteChecker:
     def _compare(self, pairs: Sequence[Pair]) -> list[Finding]:
         return run_jobs(pairs, lambda pair, worker: compare(pair, worker, self._settings), self._settings)
 
-    def _second_look(self, group: _EqualRewrites, finding: Finding) -> Finding:
+    def _followed_up(self, group: _EqualRewrites, finding: Finding) -> Finding:
         if finding.is_too_large:
             return self._on_smaller_instance(group) or finding
         if finding.outcome == "agrees" and finding.engine == "XLA":

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from shlo_passes.verification.compare.judging import EndlessLoop, Judge, WrongTypes
-from shlo_passes.verification.compare.planning import FEWEST_TRIALS, USUAL_TRIALS, Plan, TooLarge, plans_for
+from shlo_passes.verification.compare.planning import FEWEST_TRIALS, USUAL_TRIALS, RunPlan, TooLarge, plans_for
 from shlo_passes.verification.inputs import drawing
 from shlo_passes.verification.inputs.shrinking import shrink
 from shlo_passes.verification.inputs.sizes import likely_shapes, other_shapes
 from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
-from shlo_passes.verification.program import CannotCheck, Engine, Survey
+from shlo_passes.verification.program import CannotCheck, Engine, ProgramFacts
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Difference, Finding, worst_finding
 from shlo_passes.verification.worker.client import TimedOut, Worker
@@ -28,7 +28,7 @@ _MOST_SHRINKS = 600
 
 
 def compare(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None = None) -> Finding:
-    """On the given inputs, or else on drawn ones."""
+    """Compares the pair on the given inputs, or else on drawn ones."""
     try:
         with worker.limited_to(settings.timeout):
             return _Comparison(pair, worker, settings, inputs).run()
@@ -76,7 +76,7 @@ class _Comparison:
                     dtypes = (parameter.dtype.numpy for parameter in self._pair.parameters)
                     yield tuple(array.shape for array in self._valid(list(map(np.ones, shapes, dtypes))))
                 else:
-                    self._worker.survey(self._judge("interpreter").programs(shapes)[0])
+                    self._worker.facts(self._judge("interpreter").programs(shapes)[0])
                     yield shapes
             except TimedOut:
                 raise
@@ -88,17 +88,17 @@ class _Comparison:
         return before.make_valid(inputs) if isinstance(before, NumpyFunction) else inputs
 
     def _at_shapes(self, shapes: tuple[Shape, ...], share: int) -> Finding:
-        surveys = [self._worker.survey(program) for program in self._judge("interpreter").programs(shapes)]
-        runs_once = self._inputs is not None or not any(parameter.type.size for parameter in surveys[0].parameters)
-        plans = plans_for(surveys, self._settings, runs_once=runs_once)
+        sides = [self._worker.facts(program) for program in self._judge("interpreter").programs(shapes)]
+        runs_once = self._inputs is not None or not any(parameter.type.size for parameter in sides[0].parameters)
+        plans = plans_for(sides, self._settings, runs_once=runs_once)
         failures: list[CannotCheck] = []
         for plan in plans:
             if not self._settings.trials:
                 plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, USUAL_TRIALS)))
             try:
-                finding = self._follow(plan, surveys)
+                finding = self._follow(plan, sides)
                 if finding.outcome == "agrees" and plan.engine == "XLA" and not failures:
-                    return self._with_subnormals(plans[-1], surveys) or finding
+                    return self._with_subnormals(plans[-1], sides) or finding
                 return finding
             except TimedOut:
                 raise
@@ -106,25 +106,25 @@ class _Comparison:
                 failures.append(reason)
         raise failures[0]
 
-    def _with_subnormals(self, plan: Plan, surveys: Sequence[Survey]) -> Finding | None:
+    def _with_subnormals(self, plan: RunPlan, sides: Sequence[ProgramFacts]) -> Finding | None:
         """A difference in a few more trials on the interpreter, which draws what XLA would flush."""
         seconds = plan.seconds_per_trial * _TRIALS_AFTER_XLA
         is_cheap = plan.engine == "interpreter" and seconds < min(_SECONDS_AFTER_XLA, self._worker.seconds_left / 8)
-        if is_cheap and self._inputs is None and self._diet().has_extremes:
+        if is_cheap and self._inputs is None and self._float_inputs().has_extremes:
             with contextlib.suppress(CannotCheck):
-                finding = self._follow(replace(plan, trials=_TRIALS_AFTER_XLA), surveys)
+                finding = self._follow(replace(plan, trials=_TRIALS_AFTER_XLA), sides)
                 return finding if finding.outcome == "differs" else None
         return None
 
-    def _follow(self, plan: Plan, surveys: Sequence[Survey], *, limits_loops: bool = True) -> Finding:
+    def _follow(self, plan: RunPlan, sides: Sequence[ProgramFacts], *, limits_loops: bool = True) -> Finding:
         judge, done = self._judge(plan.engine, limits_loops=limits_loops), 0
-        for inputs in self._paced(itertools.islice(self._trials(surveys, plan.engine), plan.trials)):
+        for inputs in self._paced(itertools.islice(self._trials(sides, plan.engine), plan.trials)):
             with contextlib.suppress(EndlessLoop):
                 difference, done = judge.difference(inputs), done + 1
                 if difference:
-                    return replace(self._reported(difference, judge, plan, surveys), trials=done)
+                    return replace(self._reported(difference, judge, plan, sides), trials=done)
         if not done:
-            return self._follow(plan, surveys, limits_loops=False)
+            return self._follow(plan, sides, limits_loops=False)
         if blind_spot := judge.blind_spot:
             return Finding("unchecked", blind_spot, plan.engine, done)
         return Finding("agrees", engine=plan.engine, trials=done)
@@ -141,13 +141,13 @@ class _Comparison:
                 raise TooLarge(f"it is too large to run: at {seconds:.2g} s a trial it would time out")
             yield inputs
 
-    def _trials(self, surveys: Sequence[Survey], engine: Engine) -> Iterator[Sequence[Array]]:
+    def _trials(self, sides: Sequence[ProgramFacts], engine: Engine) -> Iterator[Sequence[Array]]:
         if self._inputs is not None:
             yield self._inputs
             return
-        yield from map(self._valid, drawing.Drawer(surveys[:2], self._diet(), engine).trials(self._settings.seed))
+        yield from map(self._valid, drawing.Drawer(sides[:2], self._float_inputs(), engine).trials(self._settings.seed))
 
-    def _diet(self) -> drawing.Diet:
+    def _float_inputs(self) -> drawing.FloatInputs:
         allowance = self._pair.allowance
         if allowance.assumes_finite:
             return drawing.FINITE
@@ -155,22 +155,22 @@ class _Comparison:
             return drawing.REORDERED
         return drawing.TOLERANT if self._settings.has_tolerance else drawing.EXACT
 
-    def _reported(self, difference: Difference, judge: Judge, plan: Plan, surveys: Sequence[Survey]) -> Finding:
+    def _reported(self, difference: Difference, judge: Judge, plan: RunPlan, sides: Sequence[ProgramFacts]) -> Finding:
         def find(inputs: Sequence[Array]) -> Difference | None:
             with contextlib.suppress(EndlessLoop):
                 return judge.difference(self._valid(inputs))
             return None
 
-        if plan.engine == "XLA" and self._may_be_xlas_own(difference, surveys):
+        if plan.engine == "XLA" and self._may_be_xlas_own(difference, sides):
             raise TooLarge("it is too large for the interpreter, and XLA does not compute it exactly enough")
         if self._inputs is None:
             attempts = min(int(_SECONDS_TO_SHRINK / plan.seconds_per_trial), _MOST_SHRINKS)
             difference = shrink(difference, find, attempts)
         return Finding("differs", engine=plan.engine, difference=difference)
 
-    def _may_be_xlas_own(self, difference: Difference, surveys: Sequence[Survey]) -> bool:
+    def _may_be_xlas_own(self, difference: Difference, sides: Sequence[ProgramFacts]) -> bool:
         """Asks the interpreter if there is time, and else allows for the order in which XLA sums a contraction."""
-        seconds = sum(survey.seconds["interpreter"] for survey in surveys)
+        seconds = sum(facts.seconds["interpreter"] for facts in sides)
         if seconds < min(_SECONDS_TO_CONFIRM, self._worker.seconds_left / 3):
             judge = self._judge("interpreter")
         else:

@@ -10,7 +10,7 @@ _LEAST_NORMAL_F32 = 2.0**-126
 
 
 class ErrorBound:
-    """Made of the three tensors that `worker.bounding` computes for a result."""
+    """Made of the three tensors that `worker.bounds` computes for a result."""
 
     def __init__(self, value: Array, size: Array, rounding: Array, dtype: DType, largest_input: float) -> None:
         self._value, self._size, self._is_float = value, size, dtype.real.is_float

@@ -8,7 +8,7 @@ import numpy as np
 from shlo_passes.verification.compare.error_bound import ErrorBound
 from shlo_passes.verification.floats import float_format, same_bits, widened_array
 from shlo_passes.verification.pair import CONTRACTIONS, NumpyFunction, Pair
-from shlo_passes.verification.program import Engine, Program, Survey, TensorType
+from shlo_passes.verification.program import Engine, Program, ProgramFacts, TensorType
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Difference, number_text
 from shlo_passes.verification.worker.client import Worker
@@ -47,7 +47,7 @@ class _Result:
 
 
 class Judge:
-    """Also keeps a tally of which results it has really been able to judge."""
+    """Compares the two sides on one engine, and keeps track of the results that no trial has been able to judge."""
 
     def __init__(self, pair: Pair, worker: Worker, engine: Engine, settings: Settings, *, limits_loops: bool) -> None:
         self._pair, self._worker, self._engine = pair, worker, engine
@@ -99,7 +99,7 @@ class Judge:
             types = (", ".join(str(TensorType.of_array(array)) for array in side) for side in (expected, actual))
             raise WrongTypes("expected results of type ({}), got ({})".format(*types))
         results = []
-        for x, y, type_ in zip(expected, actual, self._survey(after, inputs).results, strict=False):
+        for x, y, type_ in zip(expected, actual, self._facts(after, inputs).results, strict=False):
             right = self._matches(x, y, type_.dtype)
             results.append(_Result(x, y, type_.dtype, right, np.asarray(~right)))
         return results
@@ -123,11 +123,11 @@ class Judge:
 
     def _apply_bounds(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
         program = self._bounds_program(inputs_are_finite=_are_finite(inputs))
-        survey = self._survey(program, inputs)
-        tensors = self._run(program, inputs, must_end=True) if survey.bounded_results else []
+        facts = self._facts(program, inputs)
+        tensors = self._run(program, inputs, must_end=True) if facts.bounded_results else []
         sizes = [abs(array) for array in inputs if array.dtype.kind not in "biu"]
         largest = max((float(size.max(initial=1, where=np.isfinite(size))) for size in sizes), default=1)
-        for place, number in enumerate(survey.bounded_results):
+        for place, number in enumerate(facts.bounded_results):
             result, (value, size, rounding) = results[number], tensors[3 * place : 3 * place + 3]
             result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
             result.accept(bound.holds_for(result.actual, keeps_zero_sign=not self._pair.allowance.assumes_finite))
@@ -136,7 +136,7 @@ class Judge:
                 unknown = unknown & ~bound.loses_a_special(result.actual)
             result.leave_out(result.wrong & unknown, "reordering leaves it without an error bound")
             if result.excuse:
-                self._op_without_bound = survey.op_without_bound
+                self._op_without_bound = facts.op_without_bound
 
     def _bounds_program(self, *, inputs_are_finite: bool) -> Program:
         # A NumPy reference has no IR to derive a bound from, but its replacement sums the same terms.
@@ -148,13 +148,13 @@ class Judge:
     def _excuse_open_positions(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
         """Runs the original with other numbers for what the spec leaves open, and leaves out what changes."""
         before = self._pair.before
-        if not isinstance(before, Program) or not (survey := self._survey(before, inputs)).has_open_results:
+        if not isinstance(before, Program) or not (facts := self._facts(before, inputs)).has_open_results:
             return
-        constants = [number for number in survey.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
-        excuse = "each broke a promise that indices are unique or sorted" if survey.has_promises else None
+        constants = [number for number in facts.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
+        excuse = "each broke a promise that indices are unique or sorted" if facts.has_promises else None
         for turn, value in enumerate(dict.fromkeys([*_OTHER_OPEN_VALUES, *constants])):
             # Two sides that break a promise alike match, but that confirms nothing.
-            if not (_any_wrong(results) or (survey.has_promises and turn == 0)):
+            if not (_any_wrong(results) or (facts.has_promises and turn == 0)):
                 return
             for result, other in zip(results, self._run(replace(before, open_value=value), inputs), strict=True):
                 result.leave_out(~same_bits(result.expected, other), excuse)
@@ -176,8 +176,8 @@ class Judge:
             program, shapes=tuple(shapes), engine=self._engine, limits_loops=self._limits_loops, may_fuse=may_fuse
         )
 
-    def _survey(self, program: Program, inputs: Sequence[Array]) -> Survey:
-        return self._worker.survey(self._fitted(program, [array.shape for array in inputs]))
+    def _facts(self, program: Program, inputs: Sequence[Array]) -> ProgramFacts:
+        return self._worker.facts(self._fitted(program, [array.shape for array in inputs]))
 
     def _run(self, program: Program, inputs: Sequence[Array], *, must_end: bool = False) -> list[Array]:
         program = self._fitted(program, [array.shape for array in inputs])

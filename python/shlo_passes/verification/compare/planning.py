@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shlo_passes.verification.inputs.drawing import tables_among
-from shlo_passes.verification.program import CannotCheck, Engine, Survey
+from shlo_passes.verification.program import CannotCheck, Engine, ProgramFacts
 from shlo_passes.verification.settings import Settings
 
 USUAL_TRIALS = 36
@@ -27,30 +27,30 @@ class TooLarge(CannotCheck):
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     engine: Engine
     trials: int
     seconds_per_trial: float
 
 
-def plans_for(surveys: Sequence[Survey], settings: Settings, *, runs_once: bool) -> list[Plan]:
+def plans_for(sides: Sequence[ProgramFacts], settings: Settings, *, runs_once: bool) -> list[RunPlan]:
     """The ways to run these programs that fit the time limit, best first."""
-    sent = sum(parameter.type.size for parameter in surveys[0].parameters)
-    sent += sum(type_.size for survey in surveys for type_ in survey.results)
-    largest = max(survey.largest_tensor for survey in surveys)
+    sent = sum(parameter.type.size for parameter in sides[0].parameters)
+    sent += sum(type_.size for facts in sides for type_ in facts.results)
+    largest = max(facts.largest_tensor for facts in sides)
     engines: list[Engine] = ["interpreter", "XLA"] if _has_jax() else ["interpreter"]
     engines = [engine for engine in engines if largest <= _MOST_ELEMENTS[engine] and sent <= _MOST_ELEMENTS_SENT]
     if not engines:
         raise TooLarge(f"it is too large to run: its tensors have {max(largest, sent):,} elements")
 
-    kept = sum(surveys[0].parameters[slot].type.size for slot in tables_among(surveys[0].parameters))
+    kept = sum(sides[0].parameters[slot].type.size for slot in tables_among(sides[0].parameters))
     overhead = _SECONDS_PER_TRIAL + (sent - kept + kept / 4) * _SECONDS_PER_ELEMENT_SENT
-    seconds = {engine: sum(survey.seconds[engine] for survey in surveys) + overhead for engine in engines}
+    seconds = {engine: sum(facts.seconds[engine] for facts in sides) + overhead for engine in engines}
     usual, fewest = (1, 1) if runs_once else (USUAL_TRIALS, min(FEWEST_TRIALS, settings.trials or FEWEST_TRIALS))
     if seconds.get("interpreter", 0) * usual > _SECONDS_WORTH_XLA:
         engines.reverse()
     plans = [
-        Plan(engine, 1 if runs_once else settings.trials or _trials(engine, seconds[engine]), seconds[engine])
+        RunPlan(engine, 1 if runs_once else settings.trials or _trials(engine, seconds[engine]), seconds[engine])
         for engine in engines
         if seconds[engine] * fewest <= max(settings.timeout / 3, _SECONDS_WORTH_XLA)
     ]

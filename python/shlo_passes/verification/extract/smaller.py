@@ -22,7 +22,7 @@ _NEARBY = 8
 
 
 def smaller_instances(original: Program, pattern: Pattern[Any], choose: Chooser, pass_name: str) -> list[Cut]:
-    """None if the op does not stay valid with other sizes, or if the pattern then declines it."""
+    """Empty if the op does not stay valid with other sizes, or if the pattern then declines it."""
     ir, cuts = default_bindings().host.ir, []
 
     def observe(rewrite: Rewrite) -> None:
@@ -34,7 +34,7 @@ def smaller_instances(original: Program, pattern: Pattern[Any], choose: Chooser,
             sizes = _small_sizes(_large_sizes(module.operation))
             _resize(module.operation, lambda number: _resized(number, sizes))
             module.operation.verify()
-            name = list(module.body.operations[0].regions[0].blocks[0])[-2].operation.name
+            name = list(body_of(module.body.operations[0]))[-2].operation.name
             driver = Driver(pass_name, observer=observe)
             driver.apply(module.operation, [pattern], choose)
         except (ir.MLIRError, CannotCheck, Decline, Error, ValueError):
@@ -51,7 +51,7 @@ def _values_in(op: Operation) -> Iterator[Value]:
 
 
 def _large_sizes(module: Operation) -> list[int]:
-    """Of tensors and of loops."""
+    """The sizes of tensors and the trip counts of loops that are worth shrinking."""
     sizes = {size for op in walk(module) for value in _values_in(op) if is_tensor(value) for size in shape_of(value)}
     for loop in (op for op in walk(module) if op.name == "stablehlo.while"):
         for value in (value for op in body_of(loop) for value in op.operands):

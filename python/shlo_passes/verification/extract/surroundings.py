@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.host import Operation, Value, host_of
+from shlo_patterns.core.ops import CONSTANTS, SHARDING_IDENTITIES
 from shlo_patterns.core.types import shape_of
 from shlo_patterns.core.walking import attributes_of, free_values, is_pure, producer, walk
 
@@ -46,13 +47,13 @@ def _can_fold(op: Operation) -> bool:
     if op.name == "func.call":
         inner = [inner for function in functions_called([op]).values() for inner in walk(function)]
         return all(inner_op.name.startswith("func.") or _can_fold(inner_op) for inner_op in inner)
-    return op.name != "stablehlo.while" and (is_pure(op) or op.name in ("arith.constant", "sdy.sharding_constraint"))
+    return op.name != "stablehlo.while" and (is_pure(op) or op.name in CONSTANTS | SHARDING_IDENTITIES)
 
 
 def holds_weights(ops: Sequence[Operation]) -> bool:
     """Whether there is a constant among the ops, or in the functions that they call, that is costly to copy."""
     inner = [inner for function in functions_called(ops).values() for inner in walk(function)]
-    return any(_is_weight(op) for op in (*ops, *inner) if op.name in ("stablehlo.constant", "arith.constant"))
+    return any(_is_weight(op) for op in (*ops, *inner) if op.name in CONSTANTS)
 
 
 def _is_weight(constant: Operation) -> bool:

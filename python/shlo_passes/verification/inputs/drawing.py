@@ -10,7 +10,7 @@ import numpy as np
 from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.inputs.float_draws import FloatDraws as F
 from shlo_passes.verification.inputs.integer_draws import IntegerDraws as I
-from shlo_passes.verification.program import LOOP_FUEL, Engine, Parameter, Survey
+from shlo_passes.verification.program import MAX_LOOP_STEPS, Engine, Parameter, ProgramFacts
 from shlo_patterns.core.types import Array
 
 FloatKind: TypeAlias = Callable[[F, np.random.Generator], Array]
@@ -22,26 +22,26 @@ _LARGEST_REDRAWN = 1 << 22
 
 
 @dataclass(frozen=True)
-class Diet:
-    """The floats on which a comparison is fair."""
+class FloatInputs:
+    """The kinds of float to draw under one contract. A reordered sum gets no extreme values."""
 
     kinds: Sequence[FloatKind]
-    """Those that find most come first."""
+    """The kinds that find the most faults come first."""
     has_growth: bool = False
     """Whether some trials set large numbers in one input against zeros and tiny ones in the rest."""
     has_extremes: bool = True
 
 
-EXACT = Diet(
+EXACT = FloatInputs(
     [
         *(F.ordinary, F.some_specials, F.bits, F.specials, F.negative_zeros, F.constants, F.whole, F.varied),
         *(F.signed_zeros, F.one_special, F.subnormal, F.constants, F.fractions, F.one_value, F.specials),
     ]
 )
-TOLERANT = Diet(
+TOLERANT = FloatInputs(
     [F.ordinary, F.one_nan, F.signed_zeros, F.constants, F.whole, F.few_infinities, F.fractions], has_extremes=False
 )
-REORDERED = Diet(
+REORDERED = FloatInputs(
     [
         *(F.ordinary, F.near_one, F.one_nan, F.negative_zeros, F.sparse, F.fractions, F.whole, F.few_infinities),
         *(F.signed_zeros, F.ordinary, F.constants),
@@ -49,7 +49,7 @@ REORDERED = Diet(
     has_growth=True,
     has_extremes=False,
 )
-FINITE = Diet([F.ordinary, F.near_one, F.sparse, F.fractions, F.whole, F.signed_zeros], has_extremes=False)
+FINITE = FloatInputs([F.ordinary, F.near_one, F.sparse, F.fractions, F.whole, F.signed_zeros], has_extremes=False)
 
 _INTEGER_KINDS: Sequence[IntegerKind] = [
     *(I.in_range, I.edges, I.repeated, I.some_limits, I.ends, I.constants, I.bits, I.distinct, I.edges, I.small),
@@ -61,11 +61,11 @@ _PROMISE_KEEPING: Sequence[IntegerKind] = [I.ascending, I.distinct, I.sorted_edg
 class Drawer:
     """Draws for programs of one signature, with the hints of all of them."""
 
-    def __init__(self, surveys: Sequence[Survey], diet: Diet, engine: Engine) -> None:
-        self._parameters = parameters = [_merged(views) for views in zip(*(s.parameters for s in surveys), strict=True)]
-        self._diet, self._keeps_promises = diet, surveys[0].has_promises
+    def __init__(self, sides: Sequence[ProgramFacts], float_inputs: FloatInputs, engine: Engine) -> None:
+        self._parameters = parameters = [_merged(views) for views in zip(*(s.parameters for s in sides), strict=True)]
+        self._float_inputs, self._keeps_promises = float_inputs, sides[0].has_promises
         self._avoids_subnormals = engine == "XLA"  # It takes them for zeros in some ops and not in others.
-        numbers = _interleaved([survey.numbers for survey in surveys])
+        numbers = _interleaved([facts.numbers for facts in sides])
         self._floats: dict[int, F] = {}
         self._integers: dict[int, I] = {}
         moderate = [number for number in numbers if number == 0 or 2**-10 < abs(number) < 2**10]
@@ -74,7 +74,7 @@ class Drawer:
                 dtype, count = parameter.type.dtype.real, parameter.type.size
                 if dtype.is_float:
                     self._floats[slot] = F(
-                        dtype, min(count, _LONGEST_DRAW), numbers if diet.has_extremes else moderate, slot
+                        dtype, min(count, _LONGEST_DRAW), numbers if float_inputs.has_extremes else moderate, slot
                     )
                 else:
                     self._integers[slot] = I(
@@ -97,8 +97,8 @@ class Drawer:
 
     def _float_kinds(self, trial: int, rng: np.random.Generator) -> dict[int, FloatKind]:
         """Each kind first gets all inputs; later, every other trial mixes kinds."""
-        kinds, slots = self._diet.kinds, list(self._floats)
-        if self._diet.has_growth and slots:
+        kinds, slots = self._float_inputs.kinds, list(self._floats)
+        if self._float_inputs.has_growth and slots:
             if trial % 3 == 2:
                 return self._growth(trial // 3, slots)
             trial -= trial // 3
@@ -108,7 +108,7 @@ class Drawer:
 
     @staticmethod
     def _growth(turn: int, slots: Sequence[int]) -> dict[int, FloatKind]:
-        """Any input may be the coefficient, and so may a constant."""
+        """Makes each input large in turn, since any may be a coefficient, and then none, since a constant may be."""
         rounds, place = divmod(turn, len(slots) + 1)
         if place == len(slots):
             return dict.fromkeys(slots, F.one_tiny)
@@ -143,7 +143,7 @@ class Drawer:
         else:
             values = integers[slot](self._integers[slot], rng)
             if parameter.ends_a_loop:
-                values = np.where((values > -LOOP_FUEL) & (values < LOOP_FUEL // 2), values, values % 32)
+                values = np.where((values > -MAX_LOOP_STEPS) & (values < MAX_LOOP_STEPS // 2), values, values % 32)
             values = values.astype(dtype.numpy)
         return values.reshape(shape) if values.size == parameter.type.size else np.resize(values, shape)
 
@@ -157,13 +157,13 @@ class Drawer:
 
 
 def _merged(views: Sequence[Parameter]) -> Parameter:
-    """The original's own addressing is the better guide, where it has any."""
+    """Joins what the two sides know of one argument. The original's index ranges win, where it has any."""
     addressings = next((view.addressings for view in views if view.addressings), ())
     return Parameter(views[0].type, addressings, any(view.ends_a_loop for view in views))
 
 
 def _interleaved(lists: Sequence[Sequence[int | float]]) -> list[int | float]:
-    """Those that not all sides have come first: a fault is likeliest to hide behind one of them."""
+    """Merges the sides' numbers. One that only one side has comes first, as the likeliest to show a fault."""
     common = set.intersection(*map(set, lists))
     merged = (number for numbers in itertools.zip_longest(*lists) for number in numbers if number is not None)
     return sorted(dict.fromkeys(merged), key=common.__contains__)

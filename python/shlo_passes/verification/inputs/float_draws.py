@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shlo_passes.verification.floats import float_format
-from shlo_passes.verification.inputs.value_pool import Rotation, among
+from shlo_passes.verification.inputs.value_pool import ValuePool, among
 from shlo_patterns.core.types import Array, DType
 
 
@@ -22,10 +22,10 @@ class FloatDraws:
                 *(2.0**31, 2.0**32, 2.0**63, 1e10, 100.0, limits.largest / 2, math.sqrt(limits.largest) * 2),
             ]
         )
-        self._specials = Rotation(np.stack([specials, -specials], axis=1).ravel())
+        self._specials = ValuePool(np.stack([specials, -specials], axis=1).ravel())
         oddities = [math.nan, math.inf, -0.0, -math.inf, 0.0, limits.least_subnormal, limits.largest, -limits.largest]
-        self._oddities = Rotation(np.roll(oddities, -slot))  # Each input starts elsewhere, so that unlike ones meet.
-        self._constants = Rotation(self._with_neighbours(np.array([float(n) for n in numbers] or [1.0])))
+        self._oddities = ValuePool(np.roll(oddities, -slot))  # Each input starts elsewhere, so that unlike ones meet.
+        self._constants = ValuePool(self._with_neighbours(np.array([float(n) for n in numbers] or [1.0])))
 
     def _with_neighbours(self, numbers: Array) -> Array:
         rounded = numbers.astype(self._dtype.numpy)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shlo_passes.verification.inputs.value_pool import Rotation, among
+from shlo_passes.verification.inputs.value_pool import ValuePool, among
 from shlo_passes.verification.program import Addressing, Parameter
 from shlo_patterns.core.types import Array
 
@@ -23,15 +23,15 @@ class IntegerDraws:
         self._count, (self._low, self._high) = count, parameter.type.dtype.limits
         fitting = [a for a in parameter.addressings if a.shape is None or math.prod(a.shape) == count]
         self._addressings = fitting or [_NOT_AN_INDEX]
-        self._edges = Rotation(np.arange(_EDGES))
+        self._edges = ValuePool(np.arange(_EDGES))
         low, high = self._low, self._high
         powers = [sign * 2**bit + d for bit in (7, 8, 15, 16, 24, 31, 32, 53) for d in (0, 1, -1) for sign in (1, -1)]
         limits = [low, high, -1, 0, 1, low + 1, high - 1, high // 2 + 1, 2, *powers]
-        self._limits = Rotation(_wrapped([number for number in limits if low <= number <= high]))
+        self._limits = ValuePool(_wrapped([number for number in limits if low <= number <= high]))
         whole = [int(number) for number in numbers if math.isfinite(number)]
         whole += [edge for a in parameter.addressings for edge in a.last]
         near = [*whole, *(n + d for n in whole for d in (1, -1)), *(d - n for n in whole for d in (0, -1, 1))]
-        self._constants = Rotation(_wrapped([number for number in near if low <= number <= high] or [0]))
+        self._constants = ValuePool(_wrapped([number for number in near if low <= number <= high] or [0]))
 
     def _addressing(self, rng: np.random.Generator) -> Addressing:
         return self._addressings[rng.integers(len(self._addressings))]

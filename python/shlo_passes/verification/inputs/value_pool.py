@@ -1,12 +1,12 @@
-"""Random choices that leave little to chance, since a scalar input gets one draw a trial."""
+"""Hands out each special value once, then at random, so that few trials cover them all."""
 
 import numpy as np
 
 from shlo_patterns.core.types import Array
 
 
-class Rotation:
-    """Deals out a pool in order the first time round, which covers it soonest, and at random after that."""
+class ValuePool:
+    """A scalar input gets one value a trial, so random draws alone would take long to reach every member."""
 
     def __init__(self, values: Array) -> None:
         self.values = values

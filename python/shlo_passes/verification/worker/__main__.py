@@ -7,7 +7,7 @@ import pickle
 import signal
 import sys
 
-from shlo_passes.verification.program import CannotCheck, Program, Survey
+from shlo_passes.verification.program import CannotCheck, Program, ProgramFacts
 from shlo_passes.verification.worker.loading import LoadedProgram
 from shlo_patterns.core.errors import Decline, Error
 from shlo_patterns.core.types import Array
@@ -24,9 +24,9 @@ class _Service:
     def clear(self) -> None:
         self._programs, self._inputs = [], {}
 
-    def load(self, program: Program) -> tuple[int, Survey]:
+    def load(self, program: Program) -> tuple[int, ProgramFacts]:
         self._programs.append(LoadedProgram(program))
-        return len(self._programs) - 1, self._programs[-1].survey
+        return len(self._programs) - 1, self._programs[-1].facts
 
     def run(self, number: int, new_inputs: dict[int, Array]) -> list[Array]:
         """The other inputs are those of the last run."""

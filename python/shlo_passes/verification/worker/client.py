@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, TypeVar
 
-from shlo_passes.verification.program import CannotCheck, Program, Survey
+from shlo_passes.verification.program import CannotCheck, Program, ProgramFacts
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.worker.wire import as_bits, from_carriers
 from shlo_patterns.core.types import Array
@@ -37,7 +37,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._errors: IO[bytes]
         self._lock = threading.Lock()
-        self._loaded: dict[Program, tuple[int, Survey]] = {}
+        self._loaded: dict[Program, tuple[int, ProgramFacts]] = {}
         self._last_inputs: dict[int, Array] = {}
         self._refusal: CannotCheck | None = None
         self._is_closed = False
@@ -64,7 +64,7 @@ class Worker:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def survey(self, program: Program) -> Survey:
+    def facts(self, program: Program) -> ProgramFacts:
         if program not in self._loaded:
             answer = self._ask("load", program)
             self._loaded[program] = answer
@@ -72,7 +72,7 @@ class Worker:
 
     def run(self, program: Program, inputs: Sequence[Array]) -> list[Array]:
         """The program's results. An array that the last run had is not sent again, so it must not have changed."""
-        types = self.survey(program).results
+        types = self.facts(program).results
         fresh = {slot: array for slot, array in enumerate(inputs) if array is not self._last_inputs.get(slot)}
         self._last_inputs |= fresh
         sent = {slot: as_bits(array) for slot, array in fresh.items()}
@@ -84,7 +84,7 @@ class Worker:
         self._kill(CannotCheck("interrupted"))
 
     def stop(self) -> str:
-        """Ends the process and waits for it. Gives its last words."""
+        """Ends the process and waits for it. Says how it ended, with its last error message."""
         process, self._process, self._loaded, self._last_inputs = self._process, None, {}, {}
         if process is None:
             return ""

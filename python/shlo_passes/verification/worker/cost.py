@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.program import Engine
 from shlo_passes.verification.worker.prepare.loops import trip_count
 from shlo_passes.verification.worker.wire import is_native
+from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.types import element_type, is_tensor
@@ -78,5 +78,4 @@ def terms_per_element(op: Operation) -> int:
     """The products in one element of a contraction. For a convolution, the size of its kernel bounds them."""
     if op.name != "stablehlo.dot_general":
         return elements(op.operands[1])
-    numbers = default_bindings().stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
-    return int(math.prod(op.operands[0].type.shape[dim] for dim in numbers.lhs_contracting_dimensions))
+    return int(math.prod(op.operands[0].type.shape[dim] for dim in DotDims.from_op(op).lhs_contracting))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.toolchain.diagnostics import describe_mlir_error
-from shlo_passes.verification.program import CannotCheck, Program, Survey, TensorType
+from shlo_passes.verification.program import CannotCheck, Program, ProgramFacts, TensorType
 from shlo_passes.verification.worker import engines, hints
 from shlo_passes.verification.worker.bounds.bounding import return_bounds
 from shlo_passes.verification.worker.cost import elements, estimate_seconds
@@ -26,7 +26,7 @@ _BYTES_BETWEEN_RELOADS = 1 << 27
 class LoadedProgram:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.survey = self._load()
+        self.facts = self._load()
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         # A context keeps every attribute that it has seen, and the interpreter's tensors are attributes.
@@ -42,19 +42,19 @@ class LoadedProgram:
         engine = engines.on_xla if self._program.engine == "XLA" else engines.on_interpreter
         return engine(self._module, self._function, self._program)
 
-    def _load(self) -> Survey:
+    def _load(self) -> ProgramFacts:
         ir, self._bytes_kept = default_bindings().host.ir, 0
         with default_bindings().context(allow_unregistered=True), ir.Location.unknown():
             try:
                 self._module = ir.Module.parse(self._program.text)
                 self._function = flatten(self._module, self._program.entry, self._program.shapes)
-                survey = self._prepare()
+                facts = self._prepare()
                 self._module.operation.verify()
             except ir.MLIRError as error:
                 raise CannotCheck(describe_mlir_error(error).rpartition("error: ")[2]) from None
-        return survey
+        return facts
 
-    def _prepare(self) -> Survey:
+    def _prepare(self) -> ProgramFacts:
         function, program = self._function, self._program
         parameters, numbers = hints.parameters(function), hints.numbers(function)
         openings = close_open_results(function, program.open_value)
@@ -66,7 +66,7 @@ class LoadedProgram:
         b, results = builder_before(end), [*end.operands, *flags]
         types = tuple(map(TensorType.of, results))
         set_results(function, [part for result in results for part in _carriers(b, b.tensor(result))])
-        return Survey(
+        return ProgramFacts(
             parameters,
             types,
             numbers,

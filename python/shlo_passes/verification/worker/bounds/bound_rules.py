@@ -12,25 +12,18 @@ from shlo_passes.verification.worker.cost import terms_per_element
 from shlo_passes.verification.worker.editing import any_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
-from shlo_patterns.core.ops import ELEMENTWISE
+from shlo_patterns.core.ops import ELEMENTWISE, MOVED_OPERANDS
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F64, DType, dtype_named, element_type, shape_of
 
 _C128 = dtype_named("complex<f64>")
-# Each is largest and least at the ends of an interval, or gives NaN at one of them.
-_WITHOUT_POLES_OR_WAVES = frozenset(
+# On an interval, each has its extremes at the two ends, or gives NaN at one of them.
+_MONOTONIC = frozenset(
     """
     cbrt ceil convert exponential exponential_minus_one floor is_finite log log_plus_one logistic reduce_precision
     round_nearest_afz round_nearest_even rsqrt sign sqrt tanh
     """.split()  # noqa: SIM905
 )
-# For each op that only moves elements, the operands that hold them; the rest are indices.
-_MOVED_OPERANDS = {
-    **dict.fromkeys(("reshape", "broadcast_in_dim", "transpose", "slice", "reverse", "concatenate", "pad"), None),
-    "dynamic_slice": 1,
-    "gather": 1,
-    "dynamic_update_slice": 2,
-}
 
 
 class Bounded(NamedTuple):
@@ -39,8 +32,8 @@ class Bounded(NamedTuple):
     value: Tensor
     """Computed in f64, if it is a float."""
     size: Tensor
-    """S: the same computation on absolute values. It is not finite where nothing can be said, which is all
-    that it tells of an integer or bool, and it is -0 for a sum of -0."""
+    """S: the same computation on absolute values. It is -0 for a sum of -0, and not finite where no bound is known.
+    For an integer or bool it is 0 where the value is certain."""
     rounding: Tensor
     """n * eps, for the n roundings on the longest way to each element. Adding a zero is not one of them."""
 
@@ -73,7 +66,7 @@ class Rules:
         return self.lift(value)._replace(size=self._b.full(value.shape, math.inf, F64))
 
     def among(self, value: Tensor, source: Term) -> Bounded:
-        """A permutation of `source` that depends on its values, and moves no further than they do."""
+        """The bound of `value`, which is `source` sorted: no element is further off than the worst of `source`."""
         _, *channels = self.lift(source)
         size, rounding = (self._greatest(channel).broadcast(value.shape) for channel in channels)
         return Bounded(value.astype(widened(value.dtype)), size, rounding)
@@ -92,10 +85,10 @@ class Rules:
     def apply(self, op: Operation, terms: Sequence[Term]) -> Bounded | None:
         """The result of an op without regions, or None if there is no rule for it."""
         name = op.name.removeprefix("stablehlo.")
-        if name in _MOVED_OPERANDS:
-            return self._move(op, terms, _MOVED_OPERANDS[name] or len(terms))
         if name == "select":
             return self._select(terms[0], self.lift(terms[1]), self.lift(terms[2]))
+        if op.name in MOVED_OPERANDS:
+            return self._move(op, terms, MOVED_OPERANDS[op.name].stop or len(terms))
         if name in ("dot_general", "convolution") and all(element_type(x).real.is_float for x in op.operands):
             return self._contract(op, *map(self.lift, terms))
         if name == "fma":
@@ -181,7 +174,7 @@ class Rules:
             ends.append([x.value - step, x.value + step])
             spread += radius * 0  # NaN, once the radius is not finite.
             is_numerator = name == "divide" and x is xs[0]
-            if not is_numerator and (name not in _WITHOUT_POLES_OR_WAVES or x.value.dtype.is_complex):
+            if not is_numerator and (name not in _MONOTONIC or x.value.dtype.is_complex):
                 reach = abs(x.value) if name in ("divide", "power") else b.minimum(abs(x.value), 1)
                 spread = b.select(radius * 4 > reach, math.inf, spread)
         corners = [self._again(op, corner) for corner in itertools.product(*ends)]

@@ -1,6 +1,6 @@
 """How long a loop runs, and a limit for one that does not say."""
 
-from shlo_passes.verification.program import LOOP_FUEL
+from shlo_passes.verification.program import MAX_LOOP_STEPS
 from shlo_passes.verification.worker.editing import builder_before, replace_op
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.emitter import Region
@@ -47,14 +47,14 @@ def _before_converts(value: Value) -> Value:
 
 
 def limit_loops(function: Operation) -> Tensor:
-    """Stops each outermost loop of unknown length after `LOOP_FUEL` steps. Gives whether one got that far."""
+    """Stops each outermost loop of unknown length after `MAX_LOOP_STEPS` steps. Gives whether one got that far."""
     block = body_of(function)
     loops = [op.operation for op in block if op.operation.name == "stablehlo.while" and trip_count(op) is None]
     counts = [_count_steps(loop) for loop in loops]
     b = builder_before(terminator_of(block))
     ran_out = b.constant(False, BOOL)
     for count in counts:
-        ran_out |= b.tensor(count) >= LOOP_FUEL
+        ran_out |= b.tensor(count) >= MAX_LOOP_STEPS
     return ran_out
 
 
@@ -62,7 +62,7 @@ def _count_steps(loop: Operation) -> Value:
     b = builder_before(loop)
 
     def condition(count: Value, *carries: Value) -> list[Tensor]:
-        return [b.tensor(b.inline(body_of(loop, 0), carries)[0]) & (b.tensor(count) < LOOP_FUEL)]
+        return [b.tensor(b.inline(body_of(loop, 0), carries)[0]) & (b.tensor(count) < MAX_LOOP_STEPS)]
 
     def body(count: Value, *carries: Value) -> list[Value]:
         return [(b.tensor(count) + 1).value, *b.inline(body_of(loop, 1), carries)]

@@ -28,7 +28,7 @@ class Openings:
 
 
 def close_open_results(function: Operation, open_value: int | None) -> Openings:
-    """With None for the number, only division by zero changes: to XLA's answer."""
+    """If `open_value` is None, only division by zero is changed, and it gives what XLA gives."""
     found = Openings()
     for op in reversed(walk(function)):
         if op.name in ("stablehlo.divide", "stablehlo.remainder") and _may_be_undefined(op):
@@ -63,10 +63,8 @@ def _close_division(op: Operation, open_value: int | None) -> None:
     is_zero = b.equal(rhs, 0)
     overflows = is_zero if lhs.dtype.is_unsigned else b.equal(lhs, lhs.dtype.limits[0]) & b.equal(rhs, -1)
     defined = b.reapply(op, [lhs, b.select(is_zero | overflows, 1, rhs)])
-    if open_value not in (
-        None,
-        ODD_OPEN_VALUE,
-    ):  # The least integer over -1 wraps, but the original may not mean it to.
+    # The least integer over -1 wraps, but the original may not mean it to.
+    if open_value not in (None, ODD_OPEN_VALUE):
         is_zero |= overflows
     if open_value is None and op.name == "stablehlo.remainder":
         replace_op(op, [b.select(is_zero, lhs, defined)])

@@ -98,7 +98,7 @@ class Verifier:
             checks.append(lambda _: rewrites.verdict(pipeline.journal))
         elif mode:  # The user's inputs are those of the entry function, so they need the whole module.
             pipeline.observer = whole = ModuleChecker(module, settings)
-            checks.append(whole.verdict)
+            checks.append(lambda output: whole.verdict(output, pipeline.journal))
         if self._reference is not None:
             checks.append(lambda output: compare_modules(self._reference, output, settings))
 

@@ -19,6 +19,7 @@ from shlo_patterns.core.calls import is_public, symbol_name
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.errors import UsageError, VerificationError
 from shlo_patterns.core.host import Module
+from shlo_patterns.core.remarks import Journal
 from shlo_patterns.core.types import Array
 from shlo_patterns.core.walking import body_of
 
@@ -76,7 +77,7 @@ class ModuleChecker:
         self._allowance |= Allowance.of(rewrite.contract, rewrite.op.name)
         self._parts(rewrite)
 
-    def verdict(self, module: Module) -> Verdict:
+    def verdict(self, module: Module, journal: Journal) -> Verdict:
         before, after = (
             replace(snapshot, allowance=self._allowance)
             for snapshot in (self._before, Snapshot.of(module, self._settings))
@@ -84,7 +85,7 @@ class ModuleChecker:
         # An error bound widens with each op after a rewrite, and spares the whole module extreme inputs.
         is_loose = self._allowance.reordered and self._settings.inputs is None
         parts = self._parts.verdict().checks if is_loose else []
-        return Verdict([*parts, *_compare_snapshots(before, after, self._settings)])
+        return Verdict([*parts, *_compare_snapshots(before, after, self._settings)], edits=journal.edits)
 
 
 def _compare_snapshots(before: Snapshot, after: Snapshot, settings: Settings) -> list[Check]:

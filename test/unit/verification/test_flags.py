@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 
 from shlo_passes.verification.compare import planning
+from shlo_patterns.core.driver import Driver
+from shlo_patterns.core.walking import body_of
 from support import EXAMPLES, tool, tool_process
 
 FAST = "--decompose-fmod=mode=fast"
@@ -110,6 +112,33 @@ def test_native_work_is_listed_and_not_judged():
     assert run.status == 0
     assert "native passes: cse" in run.stderr
     assert "no rewrite was made" in run.stderr
+
+
+@pytest.mark.parametrize("flags", [["--verify"], ["--verify=module"], ["--verify", "--inputs=in.npz"]])
+def test_a_named_edit_is_listed_and_not_judged(flags, monkeypatch):
+    apply = Driver.apply
+
+    def apply_and_edit(driver, module, *arguments):
+        driver.note_edit("new signature", body_of(module).operations[0].operation)
+        return apply(driver, module, *arguments)
+
+    monkeypatch.setattr(Driver, "apply", apply_and_edit)
+    Path("in.mlir").write_text(REMAINDER)
+    np.savez("in.npz", in0=np.float32([5, 7]), in1=np.float32([2, 4]))
+    run = tool("in.mlir", "--decompose-fmod", *flags, "--verify-trials=1", "--report=report.json")
+    assert run.status == 0
+    assert "verify: unchecked edits: new signature of decompose-fmod\n" in run.stderr
+    assert json.loads(Path("report.json").read_text())["unchecked_edits"] == [
+        {"pass": "decompose-fmod", "edit": "new signature", "location": "in.mlir:1:1"}
+    ]
+
+
+def test_top_k_follows_the_total_order():
+    module = """func.func @main(%x: tensor<6xbf16>) -> tensor<6xi32> {
+      %r:2 = chlo.top_k(%x, k = 6) : tensor<6xbf16> -> (tensor<6xbf16>, tensor<6xi32>)
+      return %r#1 : tensor<6xi32> }"""
+    np.savez("in.npz", in0=np.float32([-np.nan, -0.0, 0.0, np.nan, -np.inf, np.inf]))
+    assert tool("--interpret", "--inputs=in.npz", stdin=module).stdout == "out0: tensor<6xi32> = [3, 5, 2, 1, 4, 0]\n"
 
 
 def test_a_custom_call_stops_only_a_whole_module():

@@ -69,6 +69,10 @@ def guarded_division(fallback):
       %r = stablehlo.select %e, %k, %q : <4xi1>, <4xi32>"""
 
 
+def less(order):
+    return f"%r = stablehlo.compare LT, %x, %y, {order} : (<f32>, <f32>) -> <i1>"
+
+
 def running_sum(operand, is_reverse):
     return f"""{constant("%z", 0, "<i32>")}
       %s:2 = "chlo.scan"({operand}, %z) <{{dimension = 0, is_reverse = {is_reverse},
@@ -96,6 +100,7 @@ DIFFERENT = {
         "%r = stablehlo.maximum %x, %y : <f32>",
         "%g = stablehlo.compare GT, %x, %y : (<f32>, <f32>) -> <i1>  %r = stablehlo.select %g, %x, %y : <i1>, <f32>",
     ),
+    "total_order": ("(%x: <f32>, %y: <f32>) -> <i1>", less("TOTALORDER"), less("FLOAT")),
     "ties": (FLOATS, "%r = stablehlo.round_nearest_even %x : <f32>", "%r = stablehlo.round_nearest_afz %x : <f32>"),
     "infinity_less_itself": (FLOATS, "%r = stablehlo.subtract %x, %x : <f32>", constant("%r", 0.0, "<f32>")),
     "reassociated": (

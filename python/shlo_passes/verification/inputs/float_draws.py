@@ -24,6 +24,7 @@ class FloatDraws:
         )
         self._specials = ValuePool(np.stack([specials, -specials], axis=1).ravel())
         oddities = [math.nan, math.inf, -0.0, -math.inf, 0.0, limits.least_subnormal, limits.largest, -limits.largest]
+        oddities.append(-math.nan)  # The least of all in the total order.
         self._oddities = ValuePool(np.roll(oddities, -slot))  # Each input starts elsewhere, so that unlike ones meet.
         self._constants = ValuePool(self._with_neighbours(np.array([float(n) for n in numbers] or [1.0])))
 

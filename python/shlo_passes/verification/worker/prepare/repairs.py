@@ -3,9 +3,11 @@
 from shlo_passes.verification.program import Program
 from shlo_passes.verification.worker.editing import builder_before, replace_op
 from shlo_passes.verification.worker.indexing import Starts, starts_of
+from shlo_patterns.core.attributes import comparison_direction, is_total_order
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation
-from shlo_patterns.core.types import element_type
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F32, element_type, integer_type
 from shlo_patterns.core.walking import walk
 
 _TAKE_ANY_OP = ("func.func", "stablehlo.while", "stablehlo.if", "stablehlo.case")
@@ -22,6 +24,20 @@ def repair(function: Operation, program: Program) -> None:
             _repair_scatter(op, program)
         elif op.name in ("stablehlo.add", "stablehlo.subtract") and program.engine == "XLA" and not program.bounds:
             _hide_zeros(op)
+        elif op.name == "stablehlo.compare" and is_total_order(op):
+            _compare_bits(op)
+
+
+def _compare_bits(op: Operation) -> None:
+    """The interpreter ignores TOTALORDER, which is the order of the floats' bits as sign and magnitude."""
+    b = builder_before(op)
+
+    def key(x: Tensor) -> Tensor:
+        x = x.astype(F32) if x.dtype.bits < 16 else x
+        bits = x.bitcast(integer_type(x.dtype.bits))
+        return b.select(bits < 0, bits ^ bits.dtype.limits[1], bits)
+
+    replace_op(op, [b.compare(comparison_direction(op), *(key(b.tensor(operand)) for operand in op.operands))])
 
 
 def _hide_zeros(op: Operation) -> None:

@@ -110,13 +110,16 @@ def run_steps(module: Module, steps: Sequence[Step], *, verify: bool, in_place: 
         pipeline.run_in_place(module)
     else:
         module = pipeline.run(module)
-        # The callers that get text back have no report to read.
-        for warning in pipeline.journal.warning_lines():
-            warnings.warn(warning, stacklevel=3)
+        issue_warnings(pipeline.journal)  # The callers that get text back have no report to read.
     verdict = checker.verdict(pipeline.journal) if checker else None
     if verdict is not None and verdict.outcome != "agrees":
         raise VerificationError(verdict)
     return module, Report(pipeline.journal.remarks, verdict, pipeline.journal)
+
+
+def issue_warnings(journal: Journal) -> None:
+    for warning in journal.warning_lines():
+        warnings.warn(warning, stacklevel=4)
 
 
 def _read(source: object) -> Module:

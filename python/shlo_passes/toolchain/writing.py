@@ -57,7 +57,7 @@ class Output:
         return text
 
     def _hlo(self, module: Module) -> bytes:
-        _rename_to_main(module, entry_function(module, self.entry))
+        rename_to_main(module, entry_function(module, self.entry))
         inline_resources(module.operation)
         try:
             convert = importlib.import_module("jaxlib._jax").mlir.mlir_module_to_xla_computation
@@ -69,7 +69,7 @@ class Output:
         return str(computation.as_hlo_text(print_large_constants=True)).encode()
 
 
-def _rename_to_main(module: Module, entry: Operation) -> None:
+def rename_to_main(module: Module, entry: Operation) -> None:
     """Calls `entry` `main`, where XLA starts. Another function of that name is renamed first."""
     if symbol_name(entry) == "main":
         return

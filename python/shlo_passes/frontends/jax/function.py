@@ -1,39 +1,66 @@
 """`jit`: a JAX function that runs its rewritten module."""
 
 import functools
-import re
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
-from shlo_passes.pipeline.parsing import Step, parse_pipeline
+from shlo_passes.api import Report, issue_warnings
+from shlo_passes.pipeline.parsing import parse_pipeline
 from shlo_passes.pipeline.running import Pipeline
-from shlo_passes.toolchain.reading import read_trusted_bytecode
-from shlo_passes.toolchain.source import Source
-from shlo_passes.toolchain.writing import portable_artifact
 from shlo_patterns.core.errors import UsageError
+from shlo_patterns.core.host import Module
+from shlo_patterns.core.remarks import Journal
 
 Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
+Result = TypeVar("Result", covariant=True)
 
 
-def jit(fn: Callable[Parameters, Result], pipeline: str) -> Callable[Parameters, Result]:
-    """Like `jax.jit(fn)`, but runs the module that `pipeline` makes of `fn` and of its derivatives."""
+class Jitted(Protocol[Parameters, Result]):
+    """What `jax.jit` returns, with a report that grows each time that JAX lowers the function."""
+
+    report: Report
+
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+@overload
+def jit(
+    fn: Callable[Parameters, Result], pipeline: str | None = None, **options: Any
+) -> Jitted[Parameters, Result]: ...
+@overload
+def jit(
+    fn: str | None = None, pipeline: str | None = None, **options: Any
+) -> Callable[[Callable[Parameters, Result]], Jitted[Parameters, Result]]: ...
+def jit(fn: Any = None, pipeline: str | None = None, **options: Any) -> Any:
+    """Like `jax.jit(fn, **options)`, but runs the module that `pipeline` makes of `fn` and of its derivatives.
+
+    By default it raises loops where that pays on the platform that is compiled for. Without `fn`, it is a decorator.
+    """
+    if isinstance(fn, str) and pipeline is None:
+        fn, pipeline = None, fn
+    if fn is None:
+        return functools.partial(jit, pipeline=pipeline, **options)
+    if not callable(fn):
+        raise UsageError(f"jit takes a function, not a {type(fn).__name__}")
     try:
-        import jax
+        from shlo_passes.frontends.jax.lowering import rewriting_jit
     except ImportError:
         raise UsageError('jit needs JAX: run `pip install ".[jax]"` in a clone of shlo-passes') from None
-    from shlo_passes.frontends.jax.primitive import call_rewritten
 
-    rewrite_artifact = functools.partial(_rewrite_artifact, parse_pipeline(pipeline))
+    steps, journal = None if pipeline is None else parse_pipeline(pipeline), Journal()
 
-    @functools.wraps(fn)
-    def traced(*args: Any, **kwargs: Any) -> Any:
-        return call_rewritten(lambda args, kwargs: fn(*args, **kwargs), rewrite_artifact, args, kwargs)
+    def rewrite(module: Module, platforms: Sequence[str]) -> None:
+        default = f"raise-scan{{target={'cpu' if 'cpu' in platforms else 'gpu'}}}"
+        run = Pipeline(parse_pipeline(default) if steps is None else steps)
+        try:
+            run.run_in_place(module)
+        finally:
+            journal.remarks.extend(run.journal.remarks)
+            journal.warnings.extend(run.journal.warnings)
+        issue_warnings(run.journal)
 
-    return cast(Callable[Parameters, Result], jax.jit(traced))
-
-
-def _rewrite_artifact(steps: Sequence[Step], artifact: bytes) -> bytes:
-    module = Pipeline(steps).run(read_trusted_bytecode(Source(artifact, "<jax>"), allow_unregistered=False))
-    version = re.search(rb"StableHLO_v([\d.]+)", artifact)  # The version that this JAX reads.
-    return portable_artifact(module, version[1].decode() if version else None)
+    jitted = rewriting_jit(fn, rewrite, options)
+    jitted.report = Report(journal.remarks, _journal=journal)
+    return jitted

@@ -125,7 +125,8 @@ def assert_matches_eager(op, *arguments, dynamic=False, compare=assert_same_bits
     seen = []
 
     def observe(rewrite):
-        seen.append((rewrite.contract.reference, [value.arg_number for value in rewrite.contract.reference.inputs]))
+        if reference := rewrite.contract.reference:
+            seen.append((reference, [value.arg_number for value in reference.inputs]))
 
     result = lowered(text, observe)
     [(reference, order)] = seen

@@ -68,15 +68,17 @@ def _complex_splat(constant: Operation, dtype: DType) -> Array | None:
     return np.array(complex(float(parts[1]), float(parts[2])), dtype.numpy) if parts else None
 
 
+def holds_resource(op: Operation) -> bool:
+    """Whether an op is a `dense_resource` constant."""
+    attribute: Attribute = attributes_of(op).get("value") if op.name in CONSTANTS else None
+    # The bindings do not downcast a resource, and its text is short where a dense one is not.
+    return type(attribute) is host_of(op).ir.Attribute and str(attribute).startswith("dense_resource<")
+
+
 def inline_resources(module: Operation) -> None:
     """Turns each `dense_resource` constant into an ordinary one, which XLA and the interpreter can read."""
-    ir = host_of(module).ir
-    for op in walk(module):
-        if op.name in CONSTANTS:
-            attribute: Attribute = attributes_of(op).get("value")
-            # The bindings do not downcast a resource, and its text is short where a dense one is not.
-            if type(attribute) is ir.Attribute and str(attribute).startswith("dense_resource<"):
-                op.attributes["value"] = dense_attribute(_resource_bytes(op), attribute.type)
+    for op in filter(holds_resource, walk(module)):
+        op.attributes["value"] = dense_attribute(_resource_bytes(op), op.attributes["value"].type)
 
 
 def _resource_bytes(constant: Operation) -> Array:

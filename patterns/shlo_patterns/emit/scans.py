@@ -11,8 +11,10 @@ import numpy as np
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import dense_attribute
+from shlo_patterns.core.dims import GatherDims
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Tensor
-from shlo_patterns.core.types import I32, I64
+from shlo_patterns.core.types import DYNAMIC, I32, I64
 from shlo_patterns.emit.layout import reshaped
 
 FormName = Literal["tree", "blocked", "reduce-window", "chlo"]
@@ -82,6 +84,27 @@ def last_state(b: Builder, form: Form, functions: StepFunctions, count: int, ini
         count //= form.block
         functions = _part(functions, 0, whole).blocks(form.block)
     return functools.reduce(lambda state, step: step.apply(state), [*columns(functions, count), *rest], initial)
+
+
+def running(b: Builder, x: Tensor, dim: int, kind: str) -> Tensor:
+    """The inclusive scan of `x` by the elementwise op `kind`, along a dimension that may be dynamic.
+
+    This is the scan of Hillis and Steele: each level doubles the length that an element has folded.
+    """
+    if x.shape[dim] != DYNAMIC:
+        for level in range(max(x.shape[dim] - 1, 0).bit_length()):
+            x = b.elementwise(kind, b.pad(x, identity_of(kind, x.dtype), dim, low=2**level, high=-(2**level)), x)
+        return x
+    others = [d for d in range(x.rank) if d != dim]
+    lookup = GatherDims(offset_dims=others, collapsed_slice_dims=[dim], start_index_map=[dim], index_vector_dim=1)
+
+    def fold_further(level: Tensor, x: Tensor) -> list[Tensor]:
+        earlier = b.iota([x.size(dim)], 0, I32) - (1 << level)
+        shifted = lookup.build(b, x, earlier, [x.size(d) if d != dim else 1 for d in range(x.rank)])
+        return [b.select((earlier >= 0).broadcast(x.sizes(), [dim]), b.elementwise(kind, shifted, x), x)]
+
+    levels = I32.bits - b.elementwise("count_leading_zeros", x.size(dim))
+    return b.for_loop(levels, [x], fold_further)[0]
 
 
 def _blocked(

@@ -43,7 +43,7 @@ def follows_from_tensors(value: Value, depth: int = _DEEPEST_FORMULA) -> bool:
     if not is_value(known):
         return True
     if is_torch_tensor(known):
-        return depth == _DEEPEST_FORMULA  # Within a formula, `repair` could not change the number.
+        return depth == _DEEPEST_FORMULA  # Within a formula, `make_valid` could not change the number.
     if op is not None and torch_name(op) == "aten.size.int":
         return not is_value(constant_of(op.operands[1]))
     return (

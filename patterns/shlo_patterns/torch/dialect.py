@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.emitter import Emitter
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
@@ -21,7 +22,7 @@ _DTYPE_CODES = {"ui8": 0, "i8": 1, "i16": 2, "i32": 3, "i64": 4, "f16": 5, "f32"
 
 
 @dataclass(frozen=True)
-class TensorType:
+class TorchTensorType:
     """A `!torch.vtensor` whose rank and element type are known."""
 
     shape: Shape
@@ -41,18 +42,18 @@ def is_torch_tensor(value: Value) -> bool:
     return str(value.type).startswith(("!torch.vtensor", "!torch.tensor"))
 
 
-def tensor_type(value: Value) -> TensorType:
+def tensor_type(value: Value) -> TorchTensorType:
     """The type of a Torch tensor. Declines one that can be mutated, or whose rank or element type is unknown."""
     return _parse_tensor_type(str(value.type))
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse_tensor_type(text: str) -> TensorType:
+def _parse_tensor_type(text: str) -> TorchTensorType:
     found = re.fullmatch(r"!torch\.vtensor<\[([\d?,]*)\],([\w<>]+)>", text)
     if not found or found[2] == "unk":
         raise Decline(f"{text} is not a value tensor of known rank and element type")
     shape = tuple(DYNAMIC if size == "?" else int(size) for size in found[1].split(",") if size)
-    return TensorType(shape, dtype_named(found[2].removeprefix("s")))
+    return TorchTensorType(shape, dtype_named(found[2].removeprefix("s")))
 
 
 def torch_name(op: Operation | None) -> str:
@@ -104,37 +105,24 @@ def is_constant(value: Value, *choices: object) -> bool:
     return not is_value(known) and known in choices
 
 
-def create_before(
-    op: Operation, name: str, operands: Sequence[Value], type_: Type | str, **attributes: object
-) -> Value:
-    """The result of a new op `torch.<name>`, at the place and location of `op`."""
-    ir = host_of(op).ir
-    b = Emitter(ir.InsertionPoint(op), op.location)
-    result_type = ir.Type.parse(type_, op.context) if isinstance(type_, str) else type_
+def create(b: Emitter, name: str, operands: Sequence[Value], type_: Type | str, **attributes: object) -> Value:
+    """The result of a new op `torch.<name>`."""
+    result_type = b.attribute(type_).value if isinstance(type_, str) else type_
     return b.create(f"torch.{name}", operands, [result_type], attributes).result
 
 
-def dtype_code(op: Operation, dtype: DType) -> Value:
-    """PyTorch's number for an element type, as a constant before `op`."""
+def dtype_code(b: Emitter, dtype: DType) -> Value:
+    """PyTorch's number for an element type, as a constant."""
     if dtype.name not in _DTYPE_CODES:
         raise Decline(f"PyTorch does not promote to {dtype}")
-    return create_before(op, "constant.int", [], "!torch.int", value=_DTYPE_CODES[dtype.name])
+    return create(b, "constant.int", [], "!torch.int", value=_DTYPE_CODES[dtype.name])
 
 
-def replace(op: Operation, value: Value) -> None:
-    operands = list(op.operands)
-    op.result.replace_all_uses_with(value)
-    op.erase()
-    erase_if_unused(operands)
-
-
-def erase_if_unused(suspects: list[Value]) -> None:
-    """Erases the functional Torch ops that only served to compute these values, if nothing uses them."""
-    pending = dict.fromkeys(op for op in map(producer, suspects) if op is not None)
-    while pending:
-        op, _ = pending.popitem()
-        if len(op.results) and not any(map(has_uses, op.results)) and _is_functional(op):
-            pending.update(dict.fromkeys(feeder for feeder in map(producer, op.operands) if feeder is not None))
+def erase_unused(module: Operation, driver: Driver) -> None:
+    """Erases the Torch ops that have no effect and no users. The driver does so only for constants and lists."""
+    for op in reversed(walk(module)):
+        if _is_functional(op) and len(op.results) and not any(map(has_uses, op.results)):
+            driver.note_edit("erase unused ops", op)
             op.erase()
 
 

@@ -1,6 +1,7 @@
 """`AtenPattern`: an ATen op written twice over its own signature, once in StableHLO and once in NumPy."""
 
 import abc
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -12,15 +13,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern, Reference
+from shlo_patterns.core.remarks import Remark
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, compatible
 from shlo_patterns.torch.arguments import bound, detached, follows_from_tensors
 from shlo_patterns.torch.dialect import (
     OPERATOR,
-    TensorType,
+    TorchTensorType,
     constant_of,
     is_value,
     tensor_type,
@@ -36,8 +39,8 @@ class Call:
 
     name: str
     arguments: Sequence[Any]
-    inputs: Sequence[TensorType]
-    results: Sequence[TensorType]
+    inputs: Sequence[TorchTensorType]
+    results: Sequence[TorchTensorType]
 
     @property
     def dtype(self) -> DType:
@@ -79,7 +82,7 @@ class AtenPattern(Pattern[Site]):
     def compute(self, *arguments: Any, **_: Any) -> Array | Sequence[Array]:
         """The results in NumPy, from `(call, *arguments)`."""
 
-    def repair(self, *arguments: Any, **_: Any) -> None:
+    def make_valid(self, *arguments: Any, **_: Any) -> None:
         """Changes the arrays in `(call, *arguments)`, in place, into some that PyTorch accepts."""
 
     def rounds_freely(self, call: Call) -> bool:
@@ -125,7 +128,7 @@ class AtenPattern(Pattern[Site]):
         ]
 
     def contract(self, site: Site) -> Contract:
-        compute, make_valid = (functools.partial(method, site.call) for method in (self._compute, self._make_valid))
+        compute, make_valid = (functools.partial(method, site.call) for method in (self._compute, self._valid_inputs))
         reference = Reference(site.inputs, compute, make_valid)
         return Contract(reorders_floats=self.rounds_freely(site.call) and site.call.dtype.is_float, reference=reference)
 
@@ -135,18 +138,24 @@ class AtenPattern(Pattern[Site]):
             results = computed if isinstance(computed, list | tuple) else [computed]
             return [np.asarray(x).astype(type_.dtype.numpy) for x, type_ in zip(results, call.results, strict=True)]
 
-    def _make_valid(self, call: Call, *arrays: Array) -> list[Array]:
+    def _valid_inputs(self, call: Call, *arrays: Array) -> list[Array]:
         # Types do not say which dynamic sizes must agree, so search for sizes that the reference accepts.
         for shapes in itertools.islice(_candidate_shapes(call, arrays), _MOST_SIZES_TRIED):
             trial = [np.resize(array, shape) for array, shape in zip(arrays, shapes, strict=True)]
             try:
-                self.repair(call, *call.bind(trial))
+                self.make_valid(call, *call.bind(trial))
                 results = self._compute(call, *trial)
             except (ValueError, IndexError):
                 continue
             if all(compatible(x.shape, type_.shape) for x, type_ in zip(results, call.results, strict=True)):
                 return trial
         raise ValueError(f"found no input on which aten.{call.name} is defined")
+
+
+def apply_unchecked(driver: Driver, module: Operation, patterns: Sequence[Pattern[Any]]) -> list[Remark]:
+    """Applies patterns whose op has no reference to compare with. `--verify` lists each as an unchecked edit."""
+    listing = dataclasses.replace(driver, observer=lambda rewrite: driver.note_edit(rewrite.remark.pattern, rewrite.op))
+    return listing.apply(module, patterns)
 
 
 @functools.cache
@@ -163,7 +172,7 @@ def _values_in(arguments: Sequence[Any]) -> Iterator[Value]:
             yield argument
 
 
-def _typed_as(b: Builder, tensor: Tensor, type_: TensorType) -> Tensor:
+def _typed_as(b: Builder, tensor: Tensor, type_: TorchTensorType) -> Tensor:
     if not compatible(tensor.shape, type_.shape):
         raise Decline(f"its arguments give a result of shape {list(tensor.shape)}, not {list(type_.shape)}")
     same = (tensor.shape, tensor.dtype) == (type_.shape, type_.dtype)

@@ -1,7 +1,7 @@
 """The tables of Torch patterns."""
 
 from shlo_patterns.torch.ops.along_dim import LowerGather, LowerIndexSelect, LowerIndexWrite, LowerScatter
-from shlo_patterns.torch.ops.creation import LowerArange
+from shlo_patterns.torch.ops.creation import LowerArange, LowerUnsignedAbs
 from shlo_patterns.torch.ops.cumulative import LowerCumulative
 from shlo_patterns.torch.ops.diagonals import LowerDiagonal, LowerDiagonalScatter
 from shlo_patterns.torch.ops.embedding import LowerEmbedding, LowerEmbeddingBackward
@@ -43,6 +43,7 @@ ALL: tuple[AtenPattern, ...] = (
     LowerFmod(),
     LowerRemainder(),
     LowerRoundedDivision(),
+    LowerUnsignedAbs(),
     # What indices are made by
     LowerArange(),
     LowerCumulative(),

@@ -27,5 +27,5 @@ class LowerIndexPut(Pass):
         return [self._lower if host.root == TORCH_MLIR else lambda module, _: refuse_torch_ops(module, self.name)]
 
     def _lower(self, module: Operation, driver: Driver) -> None:
-        prepare(module, self.patterns())
+        prepare(module, driver, self.patterns())
         driver.apply(module, self.patterns())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import constant_array, constant_scalar
+from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
 from shlo_patterns.core.tensor import Size, Tensor, product
@@ -56,7 +57,7 @@ _FLOAT_PREDICATES = {
 }
 
 
-def legalize_scalars(function: Operation) -> None:
+def legalize_scalars(function: Operation, driver: Driver) -> None:
     """Rewrites the ops in order, then erases them. One that has no counterpart is left, with all that it feeds."""
     ir = host_of(function).ir
     counterparts: dict[Value, Value] = {}
@@ -80,10 +81,11 @@ def legalize_scalars(function: Operation) -> None:
                 continue
     for op in reversed(replaced):
         if not has_uses(op.result):
+            driver.note_edit("scalars as tensors", op)
             op.erase()
 
 
-def scalars_as_tensors_in_signature(function: Operation) -> None:
+def scalars_as_tensors_in_signature(function: Operation, driver: Driver) -> None:
     """Makes a function take and give 0-d tensors for scalars. Run it before `legalize_scalars`."""
     ir, block = host_of(function).ir, body_of(function)
     end = block.operations[len(block.operations) - 1]
@@ -103,6 +105,8 @@ def scalars_as_tensors_in_signature(function: Operation) -> None:
         ]
         if end.operation.name == "func.return":
             signature = ir.FunctionType.get([argument.type for argument in block.arguments], results)
+            if signature != function.attributes["function_type"].value:
+                driver.note_edit("scalars as tensors in the signature", function)
             function.attributes["function_type"] = ir.TypeAttr.get(signature)
 
 

@@ -1,18 +1,15 @@
 """Patterns that tidy the StableHLO of torch-mlir. They fold no arithmetic: x + 0 is not x when x is -0."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import constant_scalar
-from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import F64, Array, DType, Shape, element_type, static_shape
-from shlo_patterns.torch.semantics.arrays import cast_array
+from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, element_type, shape_of
 
 
 @dataclass(frozen=True)
@@ -27,13 +24,17 @@ class FoldScalarConversion(Pattern[Splat]):
 
     root = "stablehlo.convert"
 
-    def match(self, op: Operation) -> Splat:
+    def concerns(self, op: Operation) -> bool:
         number, dtype = constant_scalar(op.operands[0]), element_type(op.result)
-        if number is None or element_type(op.operands[0]).is_complex:
-            raise Decline("the operand is not one real number")
-        if element_type(op.operands[0]) == F64 and dtype.is_integer and not np.isfinite(number):
-            raise Decline("the number has no integer value")
-        return Splat(cast_array(number, dtype), static_shape(op.result), dtype)
+        if number is None or number.dtype.kind == "c" or DYNAMIC in shape_of(op.result):
+            return False
+        # StableHLO leaves open what becomes of a number that an integer type cannot hold.
+        return not dtype.is_integer or dtype.limits[0] <= number.item() <= dtype.limits[1]
+
+    def match(self, op: Operation) -> Splat:
+        dtype = element_type(op.result)
+        with np.errstate(over="ignore"):
+            return Splat(np.asarray(constant_scalar(op.operands[0])).astype(dtype.numpy), shape_of(op.result), dtype)
 
     def rewrite(self, splat: Splat, b: Builder) -> list[Tensor]:
         return [b.full(splat.shape, splat.number.item(), splat.dtype)]
@@ -44,15 +45,12 @@ class DropIdentity(Pattern[Value]):
 
     root = ("stablehlo.convert", "stablehlo.reshape", "stablehlo.broadcast_in_dim")
 
-    def match(self, op: Operation) -> Value:
+    def concerns(self, op: Operation) -> bool:
         dims = list(op.attributes["broadcast_dimensions"]) if "broadcast_dimensions" in op.attributes else []
-        if op.operands[0].type != op.result.type or dims != sorted(dims):
-            raise Decline("it changes its operand")
+        return bool(op.operands[0].type == op.result.type) and dims == sorted(dims)
+
+    def match(self, op: Operation) -> Value:
         return op.operands[0]
 
     def rewrite(self, operand: Value, b: Builder) -> list[Value]:
         return [operand]
-
-
-def tidying_patterns() -> list[Pattern[Any]]:
-    return [DropIdentity(), FoldScalarConversion()]

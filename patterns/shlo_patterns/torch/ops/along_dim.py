@@ -69,7 +69,7 @@ class LowerIndexWrite(AtenPattern):
         key = references.dim_key(x, dim, index)
         return references.write(x, key, values, call.dtype, reduce, include_self=include_self)
 
-    def repair(self, call: Call, x: Array, dim: int, index: Array, *_: object) -> None:
+    def make_valid(self, call: Call, x: Array, dim: int, index: Array, *_: object) -> None:
         references.into_range(index, _size(x, dim), negative=call.name.startswith("index_fill"))
 
 
@@ -86,7 +86,7 @@ class LowerIndexSelect(AtenPattern):
     def compute(self, call: Call, x: Array, dim: int, index: Array) -> Array:
         return np.asarray(x[references.dim_key(x, dim, index)] if x.ndim else x)
 
-    def repair(self, call: Call, x: Array, dim: int, index: Array) -> None:
+    def make_valid(self, call: Call, x: Array, dim: int, index: Array) -> None:
         references.into_range(index, _size(x, dim))
 
 
@@ -97,7 +97,7 @@ class _Elementwise(AtenPattern):
         """The op's own, after the dimensions along which its index does not vary."""
         return [_uniform_dims(op.operands[2]), *super().arguments(op)]
 
-    def repair(self, call: Call, uniform: list[int], x: Array, dim: int, index: Array, *_: object) -> None:
+    def make_valid(self, call: Call, uniform: list[int], x: Array, dim: int, index: Array, *_: object) -> None:
         for repeated in uniform if index.size else ():
             if repeated != dim % index.ndim:
                 index[...] = index.take([0], repeated)

@@ -46,7 +46,7 @@ class LowerArange(AtenPattern):
         length = math.ceil((end - start) / step) if call.shape[0] == DYNAMIC else call.shape[0]
         return cast_array(start + np.arange(length) * step, call.dtype)
 
-    def repair(self, call: Call, start: Any, end: Any, step: Any) -> None:
+    def make_valid(self, call: Call, start: Any, end: Any, step: Any) -> None:
         for bound in (start, end, step):
             if isinstance(bound, np.ndarray):
                 bound[...] = np.nan_to_num(bound % 7) // 1 + 1
@@ -54,6 +54,21 @@ class LowerArange(AtenPattern):
             start += end - 8
         elif isinstance(end, np.ndarray):
             end += start
+
+
+class LowerUnsignedAbs(AtenPattern):
+    """abs of unsigned integers, which StableHLO lacks, as its operand."""
+
+    ops = ("abs",)
+
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and ",ui" in str(op.result.type)
+
+    def lower(self, b: Builder, call: Call, x: Tensor) -> Tensor:
+        return x
+
+    def compute(self, call: Call, x: Array) -> Array:
+        return abs(x)
 
 
 class LowerUnsignedLiteral(Pattern[Operation]):

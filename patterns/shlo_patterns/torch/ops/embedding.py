@@ -36,7 +36,7 @@ def without_padding(b: Builder, rows: Tensor, indices: Tensor, padding_idx: int)
     return rows if padding_idx < 0 else b.select(b.equal(indices, padding_idx), -1, rows)
 
 
-def repair_row_count(num_weights: Array | int) -> int:
+def make_row_count_valid(num_weights: Array | int) -> int:
     """A small number of rows, where that number is an input."""
     if isinstance(num_weights, np.ndarray):
         num_weights[...] = num_weights % 7 + 1
@@ -54,7 +54,7 @@ class LowerEmbedding(AtenPattern):
     def compute(self, call: Call, weight: Array, indices: Array, *_: object) -> Array:
         return np.asarray(weight[indices])
 
-    def repair(self, call: Call, weight: Array, indices: Array, *_: object) -> None:
+    def make_valid(self, call: Call, weight: Array, indices: Array, *_: object) -> None:
         references.into_range(indices, len(weight))
 
 
@@ -93,5 +93,5 @@ class LowerEmbeddingBackward(AtenPattern):
     def rounds_freely(self, call: Call) -> bool:
         return bool(call.arguments[4])
 
-    def repair(self, call: Call, grad: Array, indices: Array, num_weights: Array | int, *_: object) -> None:
-        references.into_range(indices, repair_row_count(num_weights))
+    def make_valid(self, call: Call, grad: Array, indices: Array, num_weights: Array | int, *_: object) -> None:
+        references.into_range(indices, make_row_count_valid(num_weights))

@@ -9,11 +9,11 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Size, Tensor
 from shlo_patterns.core.types import DYNAMIC, I32, Array
+from shlo_patterns.emit.scans import running
 from shlo_patterns.torch.dialect import torch_name
-from shlo_patterns.torch.ops.cumulative import running
 from shlo_patterns.torch.ops.embedding import (
+    make_row_count_valid,
     occurrences,
-    repair_row_count,
     rows_of,
     summed_by_row,
     without_padding,
@@ -37,14 +37,14 @@ def _check(indices: Tensor, mode: int) -> None:
 
 def _bags(b: Builder, indices: Tensor, offsets: Tensor) -> Tensor:
     """The bag of each index: one less than the number of bags that start at or before it."""
-    return running(b, occurrences(b, indices.size(0), offsets), 0, "sum") - 1
+    return running(b, occurrences(b, indices.size(0), offsets), 0, "add") - 1
 
 
 def _bags_array(indices: Array, offsets: Array) -> Array:
     return np.asarray(np.searchsorted(offsets, np.arange(len(indices)), side="right") - 1)
 
 
-def _repair_offsets(offsets: Array, length: int) -> None:
+def _make_offsets_valid(offsets: Array, length: int) -> None:
     references.into_range(offsets, length + 1)
     offsets.sort()
     offsets[:1] = 0
@@ -118,9 +118,9 @@ class LowerEmbeddingBag(AtenPattern):
         mode, per_sample_weights = call.arguments[3:5]
         return mode == MEAN or per_sample_weights is not None
 
-    def repair(self, call: Call, weight: Array, indices: Array, offsets: Array, *options: object) -> None:
+    def make_valid(self, call: Call, weight: Array, indices: Array, offsets: Array, *options: object) -> None:
         references.into_range(indices, len(weight))
-        _repair_offsets(offsets, len(indices))
+        _make_offsets_valid(offsets, len(indices))
         if options[2]:
             offsets[-1] = len(indices)
 
@@ -229,7 +229,7 @@ class LowerEmbeddingBagBackward(AtenPattern):
         scale_grad_by_freq, mode, per_sample_weights = call.arguments[6:9]
         return mode != MAX and (scale_grad_by_freq or mode == MEAN or per_sample_weights is not None)
 
-    def repair(
+    def make_valid(
         self,
         call: Call,
         grad: Array,
@@ -240,19 +240,19 @@ class LowerEmbeddingBagBackward(AtenPattern):
         num_weights: Array | int,
         *options: Any,
     ) -> None:
-        count = repair_row_count(num_weights)
+        count = make_row_count_valid(num_weights)
         references.into_range(bag_size, len(indices) + 1)
         references.into_range(indices, count)
         references.into_range(offset2bag, len(grad))
         references.into_range(max_indices, count)
         if call.name == "_embedding_bag_backward":
-            _repair_offsets(options[-1], len(indices))
+            _make_offsets_valid(options[-1], len(indices))
             options[-1][len(grad) :] = len(indices)
 
 
 def _frequencies(b: Builder, indices: Tensor, num_weights: Size) -> Tensor:
     """What PyTorch's CPU kernel divides by: for the k-th distinct index, the count of the k-th index in order."""
     counts = occurrences(b, num_weights, indices)
-    rank = running(b, b.minimum(counts, 1), 0, "sum") - 1
+    rank = running(b, b.minimum(counts, 1), 0, "add") - 1
     ordered, _ = sort_along(b, indices, 0)
     return rows_of(b, counts, rows_of(b, ordered, rows_of(b, rank, indices)))

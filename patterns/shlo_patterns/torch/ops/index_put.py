@@ -8,7 +8,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, DYNAMIC, I32, Array
-from shlo_patterns.torch.ops.cumulative import running
+from shlo_patterns.emit.scans import running
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.semantics import references
 from shlo_patterns.torch.semantics.arrays import (
@@ -65,8 +65,8 @@ class LowerIndexPut(AtenPattern):
         key = references.subscript_key(indices)
         return references.write(x, key, cast_array(values, call.dtype), call.dtype, "sum" if accumulate else None)
 
-    def repair(self, call: Call, x: Array, indices: IndexArrays, values: Array, *_: bool) -> None:
-        references.repair_subscript(x, indices, [DYNAMIC if size == 1 else size for size in values.shape])
+    def make_valid(self, call: Call, x: Array, indices: IndexArrays, values: Array, *_: bool) -> None:
+        references.make_subscript_valid(x, indices, [DYNAMIC if size == 1 else size for size in values.shape])
 
 
 def _without_first(x: Tensor, dims: int) -> Tensor:
@@ -112,8 +112,8 @@ class LowerIndex(AtenPattern):
     def compute(self, call: Call, x: Array, indices: IndexArrays) -> Array:
         return np.asarray(x[references.subscript_key(indices)])
 
-    def repair(self, call: Call, x: Array, indices: IndexArrays) -> None:
-        references.repair_subscript(x, indices, call.shape)
+    def make_valid(self, call: Call, x: Array, indices: IndexArrays) -> None:
+        references.make_subscript_valid(x, indices, call.shape)
 
 
 class LowerPut(AtenPattern):
@@ -132,7 +132,7 @@ class LowerPut(AtenPattern):
         reduce = "sum" if accumulate else None
         return references.write(x.ravel(), (index.ravel(),), source.ravel(), call.dtype, reduce).reshape(x.shape)
 
-    def repair(self, call: Call, x: Array, index: Array, *_: object) -> None:
+    def make_valid(self, call: Call, x: Array, index: Array, *_: object) -> None:
         references.into_range(index, x.size, negative=True)
 
 
@@ -148,7 +148,7 @@ class LowerTake(AtenPattern):
     def compute(self, call: Call, x: Array, index: Array) -> Array:
         return np.asarray(x.ravel()[index])
 
-    def repair(self, call: Call, x: Array, index: Array) -> None:
+    def make_valid(self, call: Call, x: Array, index: Array) -> None:
         references.into_range(index, x.size, negative=True)
 
 
@@ -159,7 +159,7 @@ class LowerMaskedScatter(AtenPattern):
 
     def lower(self, b: Builder, call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         x, mask = expand_together(b, [x, mask.astype(BOOL)])
-        flat, slots = flatten(source), running(b, flatten(mask).astype(I32), 0, "sum") - 1
+        flat, slots = flatten(source), running(b, flatten(mask).astype(I32), 0, "add") - 1
         return b.select(mask, subscripted(b, flat, {0: slots.reshape(x.sizes())}).read(b, flat), x)
 
     def compute(self, call: Call, x: Array, mask: Array, source: Array) -> Array:
@@ -167,6 +167,6 @@ class LowerMaskedScatter(AtenPattern):
         result[selected] = source.ravel()[np.arange(np.count_nonzero(selected))]
         return result
 
-    def repair(self, call: Call, x: Array, mask: Array, source: Array) -> None:
+    def make_valid(self, call: Call, x: Array, mask: Array, source: Array) -> None:
         repeats = np.broadcast(x, mask).size // max(mask.size, 1)
         mask[np.cumsum(mask != 0).reshape(mask.shape) * repeats > source.size] = 0

@@ -92,5 +92,5 @@ class LowerArgExtreme(AtenPattern):
         value = x.ravel()[position] if axis is None else np.take_along_axis(x, position, axis)
         return [y if keepdim else y.squeeze(axis) for y in (value, position)][-len(call.results) :]
 
-    def repair(self, call: Call, x: Array, *_: object) -> None:
+    def make_valid(self, call: Call, x: Array, *_: object) -> None:
         x[x == 0] = 0  # Which of two zeros is the greater is left open.

@@ -23,8 +23,8 @@ class LowerFmod(AtenPattern):
     def compute(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> Array:
         return np.asarray(np.fmod(cast_array(lhs, call.dtype), cast_array(rhs, call.dtype)))
 
-    def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
-        repair_divisor(call, rhs)
+    def make_valid(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
+        make_divisor_valid(call, rhs)
 
 
 class LowerRemainder(LowerFmod):
@@ -41,8 +41,8 @@ class LowerRemainder(LowerFmod):
         rest, rhs = super().compute(call, lhs, rhs), cast_array(rhs, call.dtype)
         return np.where((rest != 0) & ((rest < 0) != (rhs < 0)), rest + rhs, rest)
 
-    def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
-        repair_divisor(call, rhs)
+    def make_valid(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar) -> None:
+        make_divisor_valid(call, rhs)
         if call.dtype.is_float and isinstance(rhs, np.ndarray) and rhs.dtype.kind not in "biu":
             # XLA adds a subnormal remainder as zero, which shows beside a divisor that is just normal.
             wide = np.finfo(np.float64 if call.dtype.bits == 64 else np.float32)
@@ -59,7 +59,7 @@ def promoted(b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> list[T
     return expand_together(b, [cast(b, lhs, call.dtype), cast(b, rhs, call.dtype)])
 
 
-def repair_divisor(call: Call, rhs: Array | Scalar) -> None:
+def make_divisor_valid(call: Call, rhs: Array | Scalar) -> None:
     """PyTorch raises on an integer division by zero."""
     if call.dtype.is_integer and isinstance(rhs, np.ndarray):
         rhs[cast_array(rhs, call.dtype) == 0] = 1

@@ -10,7 +10,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Arithmetic, Scalar, Tensor
 from shlo_patterns.core.types import Array
 from shlo_patterns.torch.dialect import is_constant
-from shlo_patterns.torch.ops.remainder import opposes, promoted, repair_divisor
+from shlo_patterns.torch.ops.remainder import make_divisor_valid, opposes, promoted
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.semantics.arrays import cast_array, floor_divide
 
@@ -51,7 +51,7 @@ class LowerRoundedDivision(AtenPattern):
         whole = np.floor(quotient) + (quotient - np.floor(quotient) > 0.5).astype(x.dtype)
         return np.where(y == 0, x / y, np.where(quotient == 0, np.copysign(np.zeros_like(x), x / y), whole))
 
-    def repair(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar, *_: Any) -> None:
-        repair_divisor(call, rhs)
+    def make_valid(self, call: Call, lhs: Array | Scalar, rhs: Array | Scalar, *_: Any) -> None:
+        make_divisor_valid(call, rhs)
         if call.dtype.kind == "signed" and isinstance(lhs, np.ndarray):
             lhs[lhs == call.dtype.limits[0]] = 0  # Its quotient by -1 overflows.

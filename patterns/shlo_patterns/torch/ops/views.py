@@ -77,11 +77,11 @@ class LowerSliceScatter(AtenPattern):
             raise ValueError("the source does not have the shape of the slice")
         return references.write(x, key, cast_array(source, call.dtype), call.dtype)
 
-    def repair(self, call: Call, x: Array, source: Array, dim: int, start: Any, end: Any, step: int) -> None:
-        _repair_bounds(x.shape[dim], source.shape[dim], start, end, step)
+    def make_valid(self, call: Call, x: Array, source: Array, dim: int, start: Any, end: Any, step: int) -> None:
+        _make_bounds_valid(x.shape[dim], source.shape[dim], start, end, step)
 
 
-def _repair_bounds(size: int, length: int, start: Any, end: Any, step: int) -> None:
+def _make_bounds_valid(size: int, length: int, start: Any, end: Any, step: int) -> None:
     """Makes bounds that are inputs span `length` elements."""
     span = max((length - 1) * step + 1, 0)
     if isinstance(start, np.ndarray):
@@ -121,9 +121,9 @@ class LowerSlice(AtenPattern):
     def compute(self, call: Call, x: Array, dim: int, start: Any, end: Any, step: int) -> Array:
         return np.asarray(x[_slice_key(x, dim, start, end, step)])
 
-    def repair(self, call: Call, x: Array, dim: int, start: Any, end: Any, step: int) -> None:
+    def make_valid(self, call: Call, x: Array, dim: int, start: Any, end: Any, step: int) -> None:
         length = x.shape[dim] // (2 * step) if call.shape[dim] == DYNAMIC else call.shape[dim]
-        _repair_bounds(x.shape[dim], length, start, end, step)
+        _make_bounds_valid(x.shape[dim], length, start, end, step)
 
 
 def _selected(b: Builder, x: Tensor, dim: int, index: Size) -> Places:
@@ -146,7 +146,7 @@ class LowerSelect(AtenPattern):
     def compute(self, call: Call, x: Array, dim: int, index: Array | int) -> Array:
         return np.asarray(x.take(int(index), dim))
 
-    def repair(self, call: Call, x: Array, dim: int, index: Array | int) -> None:
+    def make_valid(self, call: Call, x: Array, dim: int, index: Array | int) -> None:
         if isinstance(index, np.ndarray):
             references.into_range(index, x.shape[dim], negative=True)
 
@@ -163,6 +163,6 @@ class LowerSelectScatter(AtenPattern):
         key = (*[slice(None)] * (dim % x.ndim), int(index), ...)
         return references.write(x, key, cast_array(source, call.dtype), call.dtype)
 
-    def repair(self, call: Call, x: Array, source: Array, dim: int, index: Array | int) -> None:
+    def make_valid(self, call: Call, x: Array, source: Array, dim: int, index: Array | int) -> None:
         if isinstance(index, np.ndarray):
             references.into_range(index, x.shape[dim], negative=True)

@@ -1,43 +1,70 @@
-"""Brings Torch ops into the forms that the patterns expect. All of it stays in the Torch dialect."""
+"""Brings Torch ops into the forms that the lowerings expect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from shlo_patterns.core.host import Operation
-from shlo_patterns.core.walking import producer
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.driver import Driver
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.pattern import ANY_OP, Pattern
 from shlo_patterns.torch.arguments import follows_from_tensors
 from shlo_patterns.torch.dialect import (
     LIST,
     SCALAR_READS,
-    create_before,
+    create,
+    erase_unused,
+    operands_if,
     ops_named,
     torch_name,
 )
-from shlo_patterns.torch.pattern import AtenPattern
-from shlo_patterns.torch.prepare.recovery import SPELLED_OUT, recover_subscript
+from shlo_patterns.torch.pattern import AtenPattern, apply_unchecked
+from shlo_patterns.torch.prepare.recovery import RecoverSubscript
 from shlo_patterns.torch.prepare.selections import READS, pad_selection
 
 _ELEMENT_TYPES = {"!torch.int": "si64", "!torch.float": "f64"}
 
 
-def prepare(module: Operation, patterns: Sequence[AtenPattern]) -> None:
+def prepare(module: Operation, driver: Driver, patterns: Sequence[AtenPattern]) -> None:
     """Readies the ops that these patterns lower."""
-    ops = {f"aten.{name}": pattern for pattern in patterns for name in pattern.ops}
-    for op in ops_named(module, ops.keys() & SPELLED_OUT):
-        recover_subscript(op, SPELLED_OUT[torch_name(op)])
-    for op in ops_named(module, ops.keys() & READS):
-        pad_selection(op)
-    for op in ops_named(module, ops):
-        if ops[torch_name(op)].concerns(op):
-            _read_scalars_from_tensors(op)
+    lowerings = {f"aten.{name}": pattern for pattern in patterns for name in pattern.ops}
+    remarks = len(driver.journal.remarks)
+    apply_unchecked(driver, module, [RecoverSubscript(lowerings)])
+    if len(driver.journal.remarks) > remarks:
+        erase_unused(module, driver)
+    for op in ops_named(module, lowerings.keys() & READS):
+        pad_selection(op, driver)
+    apply_unchecked(driver, module, [PassNumbersAsTensors(lowerings)])
 
 
-def _read_scalars_from_tensors(op: Operation) -> None:
-    """Passes each run-time number that does not follow from sizes through a 0-d tensor, which a pattern can cast."""
-    for place, operand in enumerate(op.operands):
-        source, type_ = producer(operand), str(operand.type)
-        if source is not None and torch_name(source) == LIST:
-            _read_scalars_from_tensors(source)
-        elif type_ in _ELEMENT_TYPES and not follows_from_tensors(operand):
-            holder = f"!torch.vtensor<[],{_ELEMENT_TYPES[type_]}>"
-            tensor = create_before(op, "prim.NumToTensor.Scalar", [operand], holder)
-            op.operands[place] = create_before(op, SCALAR_READS[type_], [tensor], operand.type)
+class PassNumbersAsTensors(Pattern[Operation]):
+    """An op whose run-time numbers are read from 0-d tensors, which a lowering can take as its inputs."""
+
+    root = ANY_OP
+
+    def __init__(self, lowerings: Mapping[str, AtenPattern]) -> None:
+        self._lowerings = lowerings
+
+    def concerns(self, op: Operation) -> bool:
+        lowering = self._lowerings.get(torch_name(op))
+        return lowering is not None and any(map(_needs_tensor, op.operands)) and lowering.concerns(op)
+
+    def match(self, op: Operation) -> Operation:
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        return list(b.clone(op, {x: _through_tensor(b, x) for x in op.operands}).results)
+
+
+def _needs_tensor(value: Value) -> bool:
+    """Whether a value is, or lists, a run-time number that does not follow from sizes."""
+    if str(value.type) in _ELEMENT_TYPES:
+        return not follows_from_tensors(value)
+    return any(map(_needs_tensor, operands_if(value, LIST)))
+
+
+def _through_tensor(b: Builder, value: Value) -> Value:
+    if not _needs_tensor(value):
+        return value
+    if elements := operands_if(value, LIST):
+        return create(b, LIST, [_through_tensor(b, element) for element in elements], value.type)
+    tensor = create(b, "prim.NumToTensor.Scalar", [value], f"!torch.vtensor<[],{_ELEMENT_TYPES[str(value.type)]}>")
+    return create(b, SCALAR_READS[str(value.type)], [tensor], value.type)

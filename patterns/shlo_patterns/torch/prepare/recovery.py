@@ -4,45 +4,59 @@ In its `torch` output, a gap in an index list has become an `arange`, and a mask
 Lowered as they stand, they would cost one index for each element, and a size that depends on the data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import DYNAMIC, compatible
 from shlo_patterns.torch.dialect import (
     LIST,
     constant_of,
-    create_before,
+    create,
     is_constant,
     is_value,
     operands_if,
-    replace,
     tensor_type,
+    torch_name,
 )
 from shlo_patterns.torch.semantics.places import windows_before
 from shlo_patterns.torch.semantics.subscripts import is_mask
 
-SPELLED_OUT = {"aten.index_put.hacked_twin": "aten.index_put", "aten.index.Tensor_hacked_twin": "aten.index.Tensor"}
+_TWINS = {"aten.index_put.hacked_twin": "aten.index_put", "aten.index.Tensor_hacked_twin": "aten.index.Tensor"}
 """The ops whose lists hold only tensors, and their twins that take gaps."""
 
 Entries = list[Value | None]
 
 
-def recover_subscript(op: Operation, twin: str) -> None:
-    """Replaces `op` by its twin, if that gives a simpler index list."""
-    x, listed, *others = op.operands
-    given = operands_if(listed, LIST)
-    try:
-        entries = _with_masks(x, _with_gaps(x, given))
-    except Decline:
-        return
-    if len(entries) == len(given) and all(
-        new is not None and new == old for new, old in zip(entries, given, strict=True)
-    ):
-        return
-    elements = [create_before(op, "constant.none", [], "!torch.none") if entry is None else entry for entry in entries]
-    indices = create_before(op, LIST, elements, "!torch.list<optional<vtensor>>")
-    replace(op, create_before(op, twin, [x, indices, *others], op.result.type))
+class RecoverSubscript(Pattern[tuple[Operation, Entries]]):
+    """An index list with the gaps and masks that it had before torch-mlir decomposed it."""
+
+    root = tuple(f"torch.{name}" for name in _TWINS)
+
+    def __init__(self, lowered: Collection[str]) -> None:
+        self._lowered = lowered
+
+    def concerns(self, op: Operation) -> bool:
+        if torch_name(op) not in self._lowered:
+            return False
+        _, entries = self.match(op)
+        return any(entry is None for entry in entries) or entries != operands_if(op.operands[1], LIST)
+
+    def match(self, op: Operation) -> tuple[Operation, Entries]:
+        x, given = op.operands[0], operands_if(op.operands[1], LIST)
+        try:
+            return op, _with_masks(x, _with_gaps(x, given))
+        except Decline:  # The pattern that lowers the op will say why.
+            return op, [*given]
+
+    def rewrite(self, match: tuple[Operation, Entries], b: Builder) -> list[Value]:
+        op, entries = match
+        x, _, *others = op.operands
+        elements = [create(b, "constant.none", [], "!torch.none") if entry is None else entry for entry in entries]
+        indices = create(b, LIST, elements, "!torch.list<optional<vtensor>>")
+        return [create(b, _TWINS[torch_name(op)], [x, indices, *others], op.result.type)]
 
 
 def _peel(index: Value, most: int | None = None) -> tuple[Value, int]:

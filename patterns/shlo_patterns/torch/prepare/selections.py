@@ -5,11 +5,12 @@ The read is padded to the mask's size. Elementwise ops carry the padding along, 
 
 import math
 
+from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC
 from shlo_patterns.core.walking import producer
-from shlo_patterns.torch.dialect import LIST, TensorType, is_torch_tensor, operands_if, tensor_type, torch_name
+from shlo_patterns.torch.dialect import LIST, TorchTensorType, is_torch_tensor, operands_if, tensor_type, torch_name
 from shlo_patterns.torch.ops.index_put import LowerIndex, LowerIndexPut
 from shlo_patterns.torch.semantics.subscripts import is_mask
 
@@ -25,17 +26,18 @@ _ELEMENTWISE = frozenset(
 )
 
 
-def pad_selection(read: Operation) -> None:
+def pad_selection(read: Operation, driver: Driver) -> None:
     """Retypes the result of `read`, and all that shares its dynamic size, if nothing can observe the padding."""
     try:
         selected = _values_sized_like(read)
         [capacity] = {_capacity(op) for op in map(producer, selected) if op is not None and torch_name(op) in READS}
     except (Decline, ValueError):
         return
+    driver.note_edit("pad a masked read", read)
     for value in selected:
         type_ = tensor_type(value)
         shape = tuple(capacity if size == DYNAMIC else size for size in type_.shape)
-        value.set_type(TensorType(shape, type_.dtype).spelled(value.context))
+        value.set_type(TorchTensorType(shape, type_.dtype).spelled(value.context))
 
 
 def _is_elementwise(op: Operation) -> bool:

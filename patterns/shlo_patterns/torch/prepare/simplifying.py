@@ -1,23 +1,21 @@
 """Keeps from torch-mlir what it cannot lower, or would lower wrongly. All of it stays in the Torch dialect."""
 
-import contextlib
-from collections.abc import Callable
-
-from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Operation
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.driver import Driver
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.pattern import ANY_OP, Pattern
 from shlo_patterns.torch.dialect import (
     SCALAR_READS,
-    TensorType,
-    create_before,
+    TorchTensorType,
+    create,
     dtype_code,
-    erase_if_unused,
+    erase_unused,
     is_torch_tensor,
     ops_named,
-    replace,
     tensor_type,
     torch_name,
 )
+from shlo_patterns.torch.pattern import apply_unchecked
 from shlo_patterns.torch.prepare.variance import narrow_variance
 
 _ASSERTIONS = (
@@ -32,63 +30,79 @@ _ASSERTIONS = (
 )
 
 
-def simplify(module: Operation) -> None:
-    """Removes checks, which StableHLO cannot raise, copies and dead ops, and restates a few other ops."""
+def simplify(module: Operation, driver: Driver) -> None:
+    """Removes dead ops, copies, and the assertions that StableHLO cannot raise, and restates a few other ops."""
     for op in ops_named(module, _ASSERTIONS):
+        driver.note_edit("erase assertions", op)
         op.erase()
-    erase_if_unused([result for op in walk(module) if torch_name(op) for result in op.results])
-    # A restatement erases only ops that come before its own, so the walk stays valid.
-    for op in walk(module):
-        if restate := _RESTATEMENTS.get(torch_name(op)):
-            restate(op)
+    erase_unused(module, driver)
+    for op in ops_named(module, ["aten.to.dtype"]):
+        narrow_variance(op, driver)
+    apply_unchecked(driver, module, [DropCopy(), ReadItemByType(), PromoteClamp(), GiveScalarADimension()])
 
 
-def _drop_copy(op: Operation) -> None:
-    if op.operands[0].type == op.result.type and str(op.result.type).startswith("!torch.vtensor"):
-        replace(op, op.operands[0])
+class _Restatement(Pattern[Operation]):
+    ops: tuple[str, ...]
+    root = ANY_OP
+
+    def concerns(self, op: Operation) -> bool:
+        return torch_name(op).removeprefix("aten.") in self.ops
+
+    def match(self, op: Operation) -> Operation:
+        return op
 
 
-def _drop_unsigned_abs(op: Operation) -> None:
-    if ",ui" in str(op.result.type):
-        _drop_copy(op)
+class DropCopy(_Restatement):
+    """A copy of an immutable tensor as that tensor."""
+
+    ops = ("alias", "detach", "detach_", "lift_fresh", "lift_fresh_copy")
+
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and op.operands[0].type == op.result.type and "vtensor" in str(op.result.type)
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        return [op.operands[0]]
 
 
-def _read_item_by_type(op: Operation) -> None:
-    if read := SCALAR_READS.get(str(op.result.type)):
-        replace(op, create_before(op, read, list(op.operands), op.result.type))
+class ReadItemByType(_Restatement):
+    """item as the op that reads a number of its type."""
+
+    ops = ("item", "_local_scalar_dense")
+
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and str(op.result.type) in SCALAR_READS
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        return [create(b, SCALAR_READS[str(op.result.type)], list(op.operands), op.result.type)]
 
 
-def _promote_operands(op: Operation) -> None:
-    """torch-mlir forgets type promotion for a clamp."""
-    with contextlib.suppress(Decline):
-        dtype = tensor_type(op.result).dtype
-        for place, operand in enumerate(op.operands):
-            if is_torch_tensor(operand) and (type_ := tensor_type(operand)).dtype != dtype:
-                promoted = TensorType(type_.shape, dtype).spelled(op.context)
-                op.operands[place] = create_before(
-                    op, "prims.convert_element_type", [operand, dtype_code(op, dtype)], promoted
-                )
+class PromoteClamp(_Restatement):
+    """A clamp of operands in the result's type, to which torch-mlir forgets to convert them."""
+
+    ops = ("clamp", "clamp.Tensor", "clamp_max", "clamp_min")
+
+    def concerns(self, op: Operation) -> bool:
+        values = [*op.operands, *op.results] if super().concerns(op) else []
+        return len({str(x.type).rpartition(",")[2] for x in values if is_torch_tensor(x)}) > 1
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        dtype, promoted = tensor_type(op.result).dtype, {}
+        for x in filter(is_torch_tensor, op.operands):
+            type_ = TorchTensorType(tensor_type(x).shape, dtype).spelled(op.context)
+            promoted[x] = create(b, "prims.convert_element_type", [x, dtype_code(b, dtype)], type_)
+        return list(b.clone(op, promoted).results)
 
 
-def _give_scalar_a_dimension(softmax: Operation) -> None:
-    """torch-mlir never finishes decomposing the softmax of a 0-d tensor."""
-    x, *options = softmax.operands
-    if "<[]," in str(x.type):
-        before, after = (str(value.type).replace("[]", "[1]") for value in (x, softmax.result))
-        vector = create_before(softmax, "aten.unsqueeze", [x, options[0]], before)
-        result = create_before(softmax, torch_name(softmax), [vector, *options], after)
-        replace(softmax, create_before(softmax, "aten.squeeze.dim", [result, options[0]], softmax.result.type))
+class GiveScalarADimension(_Restatement):
+    """The softmax of a 0-d tensor, which torch-mlir never finishes decomposing, as that of a vector."""
 
+    ops = ("_softmax", "_log_softmax", "softmax.int", "log_softmax.int")
 
-_RESTATEMENTS: dict[str, Callable[[Operation], None]] = {
-    f"aten.{name}": restate
-    for restate, names in (
-        (_drop_copy, ("alias", "detach", "detach_", "lift_fresh", "lift_fresh_copy")),
-        (_drop_unsigned_abs, ("abs",)),
-        (_read_item_by_type, ("item", "_local_scalar_dense")),
-        (_promote_operands, ("clamp", "clamp.Tensor", "clamp_max", "clamp_min")),
-        (_give_scalar_a_dimension, ("_softmax", "_log_softmax", "softmax.int", "log_softmax.int")),
-        (narrow_variance, ("to.dtype",)),
-    )
-    for name in names
-}
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and "<[]," in str(op.result.type)
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        x, *options = op.operands
+        before, after = (str(value.type).replace("[]", "[1]") for value in (x, op.result))
+        result = create(b, torch_name(op), [create(b, "aten.unsqueeze", [x, options[0]], before), *options], after)
+        return [create(b, "aten.squeeze.dim", [result, options[0]], op.result.type)]

@@ -1,9 +1,11 @@
 """Takes a variance back to f32. torch-mlir computes each one in f64, that of a layer norm too."""
 
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.types import F32, F64
-from shlo_patterns.torch.dialect import TensorType, dtype_code, is_torch_tensor, tensor_type, torch_name
+from shlo_patterns.torch.dialect import TorchTensorType, dtype_code, is_torch_tensor, tensor_type, torch_name
 
 _SUM = ("aten.sum.dim_IntList", "aten.sum")
 _DIVIDE = ("aten.div.Scalar",)
@@ -11,7 +13,7 @@ _STEPS = (_SUM, _DIVIDE, ("aten.sub.Tensor",), ("aten.mul.Tensor",), _SUM, _DIVI
 """The mean, then the mean of the squared deviations. A step is missing where it would change nothing."""
 
 
-def narrow_variance(widening: Operation) -> None:
+def narrow_variance(widening: Operation, driver: Driver) -> None:
     """Retypes the ops after a conversion to f64, if they compute a variance and convert it back."""
     try:
         if tensor_type(widening.result).dtype != F64 or not tensor_type(widening.operands[0]).dtype.is_float:
@@ -19,9 +21,10 @@ def narrow_variance(widening: Operation) -> None:
         values = _variance_steps(widening.result)
     except Decline:
         return
-    widening.operands[1] = dtype_code(widening, F32)
+    driver.note_edit("narrow a variance to f32", widening)
+    widening.operands[1] = dtype_code(Builder(host_of(widening).ir.InsertionPoint(widening), widening.location), F32)
     for value in values:
-        value.set_type(TensorType(tensor_type(value).shape, F32).spelled(value.context))
+        value.set_type(TorchTensorType(tensor_type(value).shape, F32).spelled(value.context))
 
 
 def _variance_steps(wide: Value) -> list[Value]:

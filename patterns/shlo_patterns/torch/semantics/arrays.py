@@ -106,9 +106,3 @@ def floor_divide(b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
     if lhs.dtype.is_unsigned:
         return quotient
     return b.select(b.not_equal(quotient * rhs, lhs) & b.not_equal(lhs < 0, rhs < 0), quotient - 1, quotient)
-
-
-def extreme(dtype: DType, *, greatest: bool) -> Scalar:
-    if dtype.is_float:
-        return np.inf if greatest else -np.inf
-    return dtype.limits[greatest]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Size, Tensor, shape_from
 from shlo_patterns.core.types import DYNAMIC, I32, I64, DType
-from shlo_patterns.torch.semantics.arrays import at_least_1d, crop, expand, expand_together, extreme, floor_divide
+from shlo_patterns.torch.semantics.arrays import at_least_1d, crop, expand, expand_together, floor_divide
 
 _COMBINERS = {"sum": "add", "mean": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
 _BOOL_COMBINERS = {"sum": "or", "prod": "and", "amax": "or", "amin": "and"}
@@ -104,7 +105,8 @@ def combiner(reduce: str, dtype: DType) -> str:
 
 
 def identity(reduce: str, dtype: DType) -> Scalar:
-    return extreme(dtype, greatest=reduce == "amin") if reduce in ("amax", "amin") else int(reduce == "prod")
+    """What one of PyTorch's reductions starts from. Its sum starts from +0."""
+    return 0 if reduce in ("sum", "mean") else identity_of(combiner(reduce, dtype), dtype)
 
 
 def as_index(index: Tensor, size: int) -> Tensor:

@@ -78,7 +78,7 @@ def into_range(index: Array, size: int, *, negative: bool = False) -> None:
     index[outside] = (index[outside].astype(np.int64) % max(size, 1)).astype(index.dtype)
 
 
-def repair_subscript(x: Array, indices: Sequence[Array | None], selection: Sequence[int]) -> None:
+def make_subscript_valid(x: Array, indices: Sequence[Array | None], selection: Sequence[int]) -> None:
     """Brings integers into range, and makes masks select as many elements as `selection` has room for.
 
     `selection` is the shape of the values or of the result, in which -1 sets no number.

@@ -12,7 +12,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Size, Tensor, product, shape_from
 from shlo_patterns.core.types import BOOL, DYNAMIC, I32, DType, compatible
-from shlo_patterns.torch.ops.cumulative import running
+from shlo_patterns.emit.scans import running
 from shlo_patterns.torch.semantics.arrays import common_sizes, flatten, size_as
 from shlo_patterns.torch.semantics.places import Places, as_index, subscripted, windows_before
 
@@ -115,6 +115,6 @@ def _count(b: Builder, mask: Tensor) -> Tensor:
 
 def _true_positions(b: Builder, mask: Tensor, length: Size) -> Tensor:
     """Where the first `length` true elements of a vector are, and after them the vector's size."""
-    slots = b.select(mask, running(b, mask.astype(I32), 0, "sum") - 1, -1)
+    slots = b.select(mask, running(b, mask.astype(I32), 0, "add") - 1, -1)
     padding = size_as(b, mask.size(0)).broadcast([length])
     return subscripted(b, padding, {0: slots}).write(b, padding, b.iota(mask.sizes(), 0, I32))

@@ -1,0 +1,59 @@
+"""The steps on whole functions that go before and after torch-mlir's conversion to StableHLO."""
+
+from shlo_patterns.core.constants import holds_resource, inline_resources
+from shlo_patterns.core.driver import Driver
+from shlo_patterns.core.host import Operation, host_of
+from shlo_patterns.core.types import is_tensor
+from shlo_patterns.core.walking import body_of, walk
+from shlo_patterns.torch.cleanup.scalars import legalize_scalars, scalars_as_tensors_in_signature
+from shlo_patterns.torch.cleanup.tidying import DropIdentity, FoldScalarConversion
+from shlo_patterns.torch.leftovers import require_pure
+
+BACKEND_PIPELINE = "torch-backend-to-stablehlo-backend-pipeline"
+_PLACEHOLDER = "shlo_passes.placeholder"
+
+
+def add_placeholder_main(module: Operation, _: Driver) -> None:
+    """torch-mlir's pipeline wants one function, or one called `main`. `clean_up` erases it again."""
+    ir = host_of(module).ir
+    if len(_functions(module)) != 1 and "main" not in ir.SymbolTable(module):
+        text = f"func.func @main() attributes {{{_PLACEHOLDER}}} {{ return }}"
+        body_of(module).append(ir.Operation.parse(text, context=module.context))
+
+
+def clean_up(module: Operation, driver: Driver) -> None:
+    """Leaves only `stablehlo` and `func` ops, ordinary constants, and static shapes wherever they can be known."""
+    for function in _functions(module):
+        if _PLACEHOLDER in function.attributes:
+            function.erase()
+        elif len(function.regions[0].blocks):
+            scalars_as_tensors_in_signature(function, driver)
+            legalize_scalars(function, driver)
+            require_pure(function)
+            if any(map(holds_resource, walk(function))):
+                driver.note_edit("inline resources", function)
+                inline_resources(function)
+            _make_shapes_static(function, driver)
+    driver.apply(module, [DropIdentity(), FoldScalarConversion()])
+
+
+def _functions(module: Operation) -> list[Operation]:
+    return [op.operation for op in body_of(module) if op.operation.name == "func.func"]
+
+
+def _make_shapes_static(function: Operation, driver: Driver) -> None:
+    """Folds the size computations that are constant. The native pass takes a module of one function."""
+    ops = walk(function)
+    if any(op.name == "func.call" for op in ops) or not any(map(_is_dynamic, ops)):
+        return
+    driver.note_edit("make shapes static", function)
+    host = host_of(function)
+    alone = host.ir.Module.create(function.location)
+    copy = function.clone(ip=host.ir.InsertionPoint(alone.body))
+    host.passmanager.PassManager.parse(f"builtin.module({BACKEND_PIPELINE})", function.context).run(alone.operation)
+    copy.operation.move_before(function)
+    function.erase()
+
+
+def _is_dynamic(op: Operation) -> bool:
+    return "dynamic_" in op.name or any(is_tensor(x) and not x.type.has_static_shape for x in op.results)

@@ -45,6 +45,8 @@ class Contract:
     reference: Reference | None = None
     inexact: str = ""
     """How the results can differ beyond all of the above. `--legalize` takes such a plan only on request."""
+    _narrows: bool = False
+    """Nothing is promised once a 64-bit integer does not fit in 32 bits."""
 
 
 class Pattern(abc.ABC, Generic[Match]):

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Value, host_of
+from shlo_patterns.core.host import Type, Value, host_of
 
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -120,6 +120,13 @@ def static_shape(value: Value, role: str = "operand") -> Shape:
     if DYNAMIC in shape:
         raise Decline(f"{role} dimension {shape.index(DYNAMIC)} is dynamic")
     return shape
+
+
+def with_element_type(type_: Type, dtype: DType) -> Type:
+    """A tensor type with other elements, and with the same shape and bounds."""
+    ir = host_of(type_).ir
+    element = ir.Type.parse(dtype.name, type_.context)
+    return ir.RankedTensorType.get(type_.shape, element, type_.encoding, ir.Location.unknown(type_.context))
 
 
 def compatible(lhs: Sequence[int], rhs: Sequence[int]) -> bool:

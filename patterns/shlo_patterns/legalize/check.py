@@ -8,6 +8,7 @@ from shlo_patterns.core.errors import PassError
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.remarks import Position, position_of, printable
 from shlo_patterns.core.walking import walk
+from shlo_patterns.legalize.bridges import is_bridge
 from shlo_patterns.target.rules import Rule
 from shlo_patterns.target.target import Target
 
@@ -31,7 +32,7 @@ def illegal_kinds(module: Operation, target: Target) -> list[IllegalKind]:
     """The illegal ops and signatures, each under the first rule that it breaks."""
     kinds: dict[tuple[str, Rule], IllegalKind] = {}
     for op in walk(module):
-        if broken := target.why_illegal(op):
+        if (broken := target.why_illegal(op)) and not is_bridge(op):
             kinds.setdefault((op.name, broken[0]), IllegalKind(op.name, broken[0])).ops.append(op)
     return list(kinds.values())
 

@@ -1,6 +1,6 @@
 """`Legalizer`: chooses for each illegal op the first plan whose own ops can be made legal."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +39,8 @@ class Legalizer:
     patterns: Sequence[Pattern[Any]]
     """All that the look-ahead may use."""
     allows_inexact: bool = False
+    is_deferred: Callable[[Operation, Rule], bool] = lambda op, rule: False
+    """Whether a later edit, such as a new signature, sees to a rule that an op breaks."""
     reasons: dict[int, Reasons] = field(default_factory=dict)
     """Why an op was left, by the hash of the op."""
     _solved: dict[Hashable, _Outcome] = field(default_factory=dict)
@@ -47,7 +49,7 @@ class Legalizer:
     """For an illegal op that a committed plan has built, the ops that it came from. It must not turn back into one."""
 
     def __call__(self, op: Operation, patterns: Sequence[Pattern[Any]], pass_name: str) -> Replacement | Reasons:
-        if not (broken := self.target.why_illegal(op)):
+        if not (broken := self._broken(op)):
             return []
         # An op can be unsolved only because of what it came from, so failures are not kept from one op to the next.
         self._unsolved.clear()
@@ -65,6 +67,19 @@ class Legalizer:
         if replacement.contract.inexact:
             replacement.warnings.append(f"{op.name} is not lowered exactly: {replacement.contract.inexact}")
         return replacement
+
+    def can_remove(self, op: Operation, pass_name: str) -> bool:
+        """Whether an op is legal, or would become so."""
+        self._unsolved.clear()
+        try:
+            if broken := self._broken(op):
+                self._look_ahead(op, broken, (), pass_name)
+        except Decline:
+            return False
+        return True
+
+    def _broken(self, op: Operation) -> list[Rule]:
+        return [rule for rule in self.target.why_illegal(op) if not self.is_deferred(op, rule)]
 
     def _choose(
         self, op: Operation, patterns: Sequence[Pattern[Any]], path: tuple[Hashable, ...], pass_name: str
@@ -135,7 +150,7 @@ class Legalizer:
 
     def _illegal_ops(self, replacement: Replacement) -> Iterator[tuple[Operation, list[Rule]]]:
         for op in [inner for new_op in replacement.new_ops for inner in walk(new_op)]:
-            if broken := self.target.why_illegal(op):
+            if broken := self._broken(op):
                 yield op, broken
 
 
@@ -154,7 +169,7 @@ def _in_order(patterns: Sequence[Pattern[Any]], broken: Sequence[Rule]) -> list[
     replacing = [p for p in patterns if p.root != ANY_OP]
     if not all(rule.is_about_tensors for rule in broken):
         return replacing + retyping
-    return retyping + replacing if any(rule.op for rule in broken) else retyping
+    return retyping + replacing if any(rule.op or not rule.type for rule in broken) else retyping
 
 
 def _key(op: Operation, broken: Sequence[Rule]) -> Hashable:

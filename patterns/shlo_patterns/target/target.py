@@ -10,7 +10,7 @@ from shlo_patterns.core.types import DType
 from shlo_patterns.target.op_forms import FORMS
 from shlo_patterns.target.rules import Rule, names_covering, names_of_type, short_name
 
-_STRUCTURE = ("builtin.module", "func.func", "func.return", "stablehlo.return", "sdy.")
+_STRUCTURE = ("builtin.module", "func.func", "sdy.")
 """A list of legal ops need not name these."""
 
 
@@ -31,7 +31,7 @@ class Target:
         rules = self.rules_for(op.name)
         if not rules:
             return []
-        tensors = functools.cache(lambda: list(_tensors_in(op)))
+        tensors = functools.cache(lambda: list(tensors_in(op)))
         return [rule for rule in rules if _breaks(op, rule, tensors() if rule.is_about_tensors else [])]
 
     def rules_for(self, op_name: str) -> list[Rule]:
@@ -59,6 +59,8 @@ class Target:
 def _covers(rule: Rule, op_name: str) -> bool:
     if rule.op is not None:
         return rule.op in names_covering(op_name)
+    if op_name.endswith(".return"):  # The op around it answers for its types.
+        return False
     is_structure = op_name.startswith(_STRUCTURE)
     return short_name(op_name) not in rule.exempt and (rule.is_about_tensors or not is_structure)
 
@@ -78,7 +80,7 @@ def _breaks(op: Operation, rule: Rule, tensors: list[Type]) -> bool:
         return True
 
 
-def _tensors_in(op: Operation) -> Iterator[Type]:
+def tensors_in(op: Operation) -> Iterator[Type]:
     """The tensor types of an op's operands and results, or of a function's signature, those in tuples included."""
     ir = host_of(op).ir
     if op.name == "func.func":

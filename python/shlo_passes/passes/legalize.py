@@ -42,6 +42,7 @@ class Legalize(Pass):
         "highest", "`bf16` says that the back end's dots round their operands to bf16, whatever their `precision`."
     )
     allow_inexact: bool = option(False, "Where no exact lowering is legal, take an inexact one, with a warning.")
+    narrow_f64: bool = option(False, "Compute illegal f64 in f32, which changes results.")
     max_ops: int = max_ops_option()
     max_scratch: int = max_scratch_option()
 
@@ -82,8 +83,13 @@ class Legalize(Pass):
         # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.
         phases = [self._loop_patterns() if illegal & LOOPS else [], self._op_patterns(target)]
         legalizer = Legalizer(target, self._budget(), [*itertools.chain(*phases)], self.allow_inexact)
-        for patterns in filter(None, phases):
-            driver.apply(module, patterns, legalizer)
+        if any(rule.is_about_tensors for rule in target.rules):
+            from shlo_patterns.retype.stages import Retyping
+
+            Retyping(module, driver, legalizer, self.narrow_f64).run(phases)
+        else:
+            for patterns in filter(None, phases):
+                driver.apply(module, patterns, legalizer)
         require_legal(module, target, legalizer.reasons)
 
     def _loop_patterns(self) -> Sequence[Pattern[Any]]:

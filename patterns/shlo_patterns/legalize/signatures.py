@@ -1,0 +1,106 @@
+"""Retypes what only hands values on: functions, calls, loop carries, branches and tuples."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from shlo_patterns.core.calls import function_named, is_public, symbol_name
+from shlo_patterns.core.emitter import Emitter
+from shlo_patterns.core.host import Operation, Type, Value, host_of
+from shlo_patterns.core.ops import SHARDING_IDENTITIES
+from shlo_patterns.core.walking import terminator_of, walk
+from shlo_patterns.legalize.bridges import bridge
+
+_CALLEES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
+_BRANCHES = ("stablehlo.case", "stablehlo.if")
+CARRIERS = SHARDING_IDENTITIES.union(
+    _CALLEES,
+    _BRANCHES,
+    ["func.func", "sdy.manual_computation", "sdy.named_computation", "sdy.sharding_group"],
+    [f"stablehlo.{name}" for name in ("get_tuple_element", "optimization_barrier", "tuple", "while")],
+)
+"""The ops that pass values through without reading them, so that any type serves which can hold the values."""
+
+
+def retype_carriers(module: Operation, chosen: Sequence[Operation], retyped: Callable[[Type], Type]) -> None:
+    """Changes in place the `chosen` ops and those that must agree with them. `retyped` maps tensor types."""
+    ir = host_of(module).ir
+
+    def new_type(type_: Type) -> Type:
+        if isinstance(type_, ir.TupleType):
+            return ir.TupleType.get_tuple([new_type(type_.get_type(index)) for index in range(type_.num_types)])
+        return retyped(type_) if isinstance(type_, ir.RankedTensorType) else type_
+
+    def changes_a_tuple(op: Operation) -> bool:
+        types = [value.type for value in (*_defined(op), *(user.operands[index] for user, index in _used(op)))]
+        return any(isinstance(type_, ir.TupleType) and new_type(type_) != type_ for type_ in types)
+
+    carriers = [(op, _leader(op)) for op in walk(module) if op.name in CARRIERS]
+    leaders = set(map(_leader, chosen))
+    # No bridge takes a tuple, so all the tuples of a module change together.
+    if any(changes_a_tuple(op) for op, leader in carriers if leader in leaders):
+        leaders |= {leader for op, leader in carriers if changes_a_tuple(op)}
+    for op, leader in carriers:
+        # We cannot change a function that is only declared here.
+        if leader in leaders and all(len(region.blocks) == 1 for region in leader.regions):
+            _retype(op, new_type)
+
+
+def _leader(op: Operation) -> Operation:
+    """The function of a call, and any other op itself."""
+    function = function_named(op.attributes[_CALLEES[op.name]].value, op) if op.name in _CALLEES else None
+    return op if function is None else function
+
+
+def _defined(op: Operation) -> list[Value]:
+    return [*op.results, *(argument for region in op.regions for block in region for argument in block.arguments)]
+
+
+def _used(op: Operation) -> Iterator[tuple[Operation, int]]:
+    """The operands that an op carries, and those of its terminators. A condition is not carried."""
+    regions = list(op.regions)[op.name == "stablehlo.while" :]
+    terminators = [terminator_of(block) for region in regions for block in region]
+    for user in terminators if op.name in _BRANCHES else [op, *terminators]:
+        yield from ((user, index) for index in range(len(user.operands)))
+
+
+def _retype(op: Operation, new_type: Callable[[Type], Type]) -> None:
+    ir = host_of(op).ir
+    for user, index in _used(op):
+        if isinstance((value := user.operands[index]).type, ir.RankedTensorType):
+            user.operands[index] = bridge(Emitter(ir.InsertionPoint(user), user.location), value, new_type(value.type))
+    for position, value in enumerate(_defined(op)):
+        old, is_result = value.type, position < len(op.results)
+        if (new := new_type(old)) == old:
+            continue
+        value.set_type(new)
+        if isinstance(old, ir.RankedTensorType):
+            point = ir.InsertionPoint(op) if is_result else ir.InsertionPoint.at_block_begin(value.owner)
+            back = bridge(Emitter(point, op.location), value, old)
+            value.replace_all_uses_except(back, back.owner.operation)
+            if is_result:
+                back.owner.move_after(op)
+    if op.name == "func.func":
+        old_signature = op.attributes["function_type"].value
+        inputs, results = (
+            [new_type(type_) for type_ in side] for side in (old_signature.inputs, old_signature.results)
+        )
+        op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+
+
+def public_signatures(module: Operation) -> dict[Operation, Type]:
+    functions = [op for op in walk(module) if op.name == "func.func" and is_public(op)]
+    return {function: function.attributes["function_type"].value for function in functions}
+
+
+def describe_changes(function: Operation, old: Type, note: Callable[[Type, Type], str]) -> str:
+    """What a caller must know, as in "in @main, arguments 0, 2 are now i32 for i64". Empty if nothing changed."""
+    new = function.attributes["function_type"].value
+    changes: dict[tuple[str, str], list[str]] = {}
+    for role, befores, afters in ("argument", old.inputs, new.inputs), ("result", old.results, new.results):
+        for index, (before, after) in enumerate(zip(befores, afters, strict=True)):
+            if before != after:
+                changes.setdefault((role, note(before, after)), []).append(str(index))
+    parts = [
+        f"{role}s {', '.join(indices)} are {change}" if len(indices) > 1 else f"{role} {indices[0]} is {change}"
+        for (role, change), indices in changes.items()
+    ]
+    return f"in @{symbol_name(function)}, {'; '.join(parts)}" if parts else ""

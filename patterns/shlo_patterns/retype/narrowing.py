@@ -1,0 +1,112 @@
+"""Computes in 32 bits what a module computes in 64."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.emitter import Operand
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import CONSTANTS
+from shlo_patterns.core.pattern import ANY_OP, Contract, Pattern
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F32, F64, I32, I64, Array, DType, element_type, integer_type
+from shlo_patterns.retype.constants import constant_of, elements_of
+from shlo_patterns.retype.fitting import narrowed_elements, require_fit
+from shlo_patterns.retype.rebuilding import Retyped, fold_kind, require_known, tensors
+
+NARROWER = {I64: I32, integer_type(64, unsigned=True): integer_type(32, unsigned=True), F64: F32}
+
+
+@dataclass
+class Narrow(Pattern[Retyped]):
+    """Computes an op in 32 bits. Integers must fit, and floats lose precision."""
+
+    root = ANY_OP
+    to_narrow: Callable[[Operation], list[DType]]
+    """The types that an op is to lose."""
+    allows_f64: bool
+
+    def concerns(self, op: Operation) -> bool:
+        return bool(self.to_narrow(op))
+
+    def match(self, op: Operation) -> Retyped:
+        retyped = Retyped(op, {dtype: NARROWER[dtype] for dtype in self.to_narrow(op)})
+        if F64 in retyped.dtypes and not self.allows_f64:
+            raise Decline("f32 would change its results; narrow-f64=true accepts that")
+        require_known(op)
+        if op.name not in CONSTANTS:
+            require_fit(retyped)
+        return retyped
+
+    def rewrite(self, retyped: Retyped, b: Builder) -> list[Value]:
+        return retyped.results(b, _narrowed(retyped, b))
+
+    def describe(self, retyped: Retyped) -> str:
+        return f"Uses {retyped}"
+
+    def contract(self, retyped: Retyped) -> Contract:
+        return Contract(inexact="f64 is rounded to f32" * (F64 in retyped.dtypes), _narrows=True)
+
+
+def _narrowed(retyped: Retyped, b: Builder) -> list[Operand]:
+    op, name = retyped.op, retyped.name
+    if op.name in CONSTANTS:
+        elements, [narrow] = elements_of(op), retyped.dtypes.values()
+        elements = narrowed_elements(op, elements, narrow) if narrow.is_integer else _within_f32(elements)
+        return [constant_of(b, elements, retyped.new_type(op.result.type))]
+    operands = retyped.operands(b)
+    if name == "convert" and operands[0].type == retyped.new_type(op.result.type):
+        return [operands[0]]
+    if name in ("popcnt", "count_leading_zeros", "shift_right_logical"):
+        return [_with_upper_half(b, name, *tensors(b, operands))]
+    if name == "shift_right_arithmetic" and element_type(operands[0]).is_unsigned:  # Bit 63 is clear, if not bit 31.
+        return [b.shift_right(*tensors(b, operands))]
+    return [*retyped.rebuilt(b, operands, fold_kind(op))]
+
+
+def _with_upper_half(b: Builder, name: str, x: Tensor, *rest: Tensor) -> Tensor:
+    """The ops that see the upper 32 bits, which are ones in a negative number and else zeros."""
+    plain = b.elementwise(name, x, *rest)
+    if name == "count_leading_zeros":
+        return plain + 32 if x.dtype.is_unsigned else b.select(x < 0, 0, plain + 32)
+    if x.dtype.is_unsigned:
+        return plain
+    if name == "popcnt":
+        return b.select(x < 0, plain + 32, plain)
+    # The lower 32 bits are right even where a negative number turns into one that does not fit.
+    [amount] = rest
+    is_short = (amount >= 0) & (amount < 32)
+    lower = b.elementwise("shift_right_arithmetic", x, amount)
+    return b.select(is_short, lower, b.select(x < 0, b.shift_right(-1, amount - 32), 0))
+
+
+def _within_f32(elements: Array) -> Array:
+    """A finite number stays finite: the largest f64 serves as a mask, where an infinity would give NaN."""
+    largest = float(np.finfo(np.float32).max)
+    return np.where(np.isfinite(elements), np.clip(elements, -largest, largest), elements)
+
+
+@dataclass
+class FoldConversion(Pattern[Operation]):
+    """Converts a 64-bit scalar constant at compile time."""
+
+    root = "stablehlo.convert"
+    to_narrow: Callable[[Operation], list[DType]]
+
+    def concerns(self, op: Operation) -> bool:
+        lost = self.to_narrow(op)
+        if not lost or element_type(op.operands[0]) not in lost or not op.result.type.has_static_shape:
+            return False
+        # NumPy rounds once only to its own floats. To an integer, the specification leaves much open.
+        is_rounded = element_type(op.result).name in ("f16", "f32")
+        return is_rounded and constant_scalar(op.operands[0]) is not None
+
+    def match(self, op: Operation) -> Operation:
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        return [constant_of(b, np.asarray(constant_scalar(op.operands[0])), op.result.type)]

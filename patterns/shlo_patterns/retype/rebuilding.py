@@ -1,0 +1,124 @@
+"""Builds an op again in other element types, between bridges."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.analysis.regions import reduction_kind
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.emitter import Operand, Region, value_of
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Block, Operation, Type, Value, host_of
+from shlo_patterns.core.ops import ALL_OPS
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import DType, dtype_named, element_type, is_tensor, with_element_type
+from shlo_patterns.core.walking import attributes_of, body_of, producer
+from shlo_patterns.legalize.bridges import bridge, is_bridge
+
+FOLDS = tuple(f"stablehlo.{name}" for name in ("all_reduce", "reduce", "reduce_scatter", "reduce_window", "scatter"))
+"""The ops whose one region combines elements."""
+_OPAQUE = tuple(
+    f"stablehlo.{name}"
+    for name in ("async_done", "async_start", "custom_call", "infeed", "outfeed", "recv", "rng_bit_generator", "send")
+)
+
+
+def short_names(text: str) -> frozenset[str]:
+    """A set of ops, spelled as `Retyped.name` spells them."""
+    return frozenset(text.split())
+
+
+def dtypes_in(op: Operation) -> list[DType]:
+    """The plain element types of an op's operands and results, each once."""
+    dtypes = [plain_dtype(value.type) for value in (*op.operands, *op.results) if is_tensor(value)]
+    return [dtype for dtype in dict.fromkeys(dtypes) if dtype is not None]
+
+
+def plain_dtype(type_: Type) -> DType | None:
+    """The element type of a tensor type, unless it is quantized or otherwise no plain number."""
+    try:
+        return dtype_named(str(type_.element_type))
+    except Decline:
+        return None
+
+
+def require_known(op: Operation) -> None:
+    if op.name not in ALL_OPS or op.name in _OPAQUE:
+        raise Decline("what it does may depend on the width of its types")
+
+
+def fold_kind(op: Operation) -> str | None:
+    """The one commutative op that is the body of a reduction or a scatter, if that is all it is."""
+    return reduction_kind(op) if op.name in FOLDS else None
+
+
+@dataclass(frozen=True)
+class Retyped:
+    """An op, and the element type that stands in for each of those that it is to lose."""
+
+    op: Operation
+    dtypes: Mapping[DType, DType]
+
+    @property
+    def name(self) -> str:
+        name: str = self.op.name.removeprefix("stablehlo.")
+        return name
+
+    def __str__(self) -> str:
+        return ", ".join(f"{new} for {old}" for old, new in self.dtypes.items())
+
+    def new_type(self, type_: Type) -> Type:
+        dtype = plain_dtype(type_) if isinstance(type_, host_of(type_).ir.RankedTensorType) else None
+        return with_element_type(type_, self.dtypes[dtype]) if dtype and dtype in self.dtypes else type_
+
+    def operands(self, b: Builder) -> list[Value]:
+        return [self._bridged(b, value) for value in self.op.operands]
+
+    def _bridged(self, b: Builder, value: Value) -> Value:
+        # A constant stays one, since back ends want that of padding and of initial values.
+        type_, source = self.new_type(value.type), producer(value)
+        if source is not None and is_bridge(source) and source.operands[0].type == type_:
+            if constant_scalar(source.operands[0]) is not None:
+                return source.operands[0]
+        elif type_ != value.type and not type_.rank and (number := constant_scalar(value)) is not None:
+            new = self.dtypes[element_type(value)]
+            if new.bits >= element_type(value).bits:
+                return b.constant(number.astype(new.numpy), new).value
+        return bridge(b, value, type_)
+
+    def rebuilt(self, b: Builder, operands: Sequence[Operand], kind: str | None = None) -> list[Value]:
+        """The results of the op in the new types. `kind` is the op of its body, where that is not to be copied."""
+        op, attributes = self.op, attributes_of(self.op)
+        if "compare_type" in attributes and not element_type(op.operands[0]).is_float:
+            del attributes["compare_type"]  # For integers it only repeats the type.
+        regions = [self._region(b, body_of(op, index), kind) for index in range(len(op.regions))]
+        types = [self.new_type(result.type) for result in op.results]
+        if self.name == "compare":
+            types = [op.result.type]
+        new_op = b.create(op.name, operands, types, attributes, regions)
+        try:
+            new_op.verify()
+        except b.ir.MLIRError:
+            raise Decline("the specification fixes its types") from None
+        return list(new_op.results)
+
+    def _region(self, b: Builder, block: Block, kind: str | None) -> Region:
+        types = [self.new_type(argument.type) for argument in block.arguments]
+
+        def copy(*arguments: Value) -> list[Value]:
+            olds = [bridge(b, new, old.type) for new, old in zip(arguments, block.arguments, strict=True)]
+            # A comparator's answer is i1 whatever it compares.
+            is_test = self.name == "sort" or (self.name == "select_and_scatter" and block == body_of(self.op))
+            return [
+                value if is_test else bridge(b, value, self.new_type(value.type)) for value in b.inline(block, olds)
+            ]
+
+        return b.region(types, lambda x, y: [b.elementwise(kind, x, y)]) if kind else Region(types, copy)
+
+    def results(self, b: Builder, values: Sequence[Operand]) -> list[Value]:
+        """Values in the new types, bridged back to the types of the op's results."""
+        return [bridge(b, value_of(new), old.type) for new, old in zip(values, self.op.results, strict=True)]
+
+
+def tensors(b: Builder, values: Sequence[Value]) -> list[Tensor]:
+    return list(map(b.tensor, values))

@@ -1,0 +1,159 @@
+"""The order in which `--legalize` changes types and ranks, around its other lowerings."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from shlo_patterns.core.calls import cached_symbols
+from shlo_patterns.core.driver import Driver, Reasons, first_match
+from shlo_patterns.core.host import Operation, Type
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.replacement import Replacement
+from shlo_patterns.core.types import F32, F64, I32, I64, DType, with_element_type
+from shlo_patterns.core.walking import walk
+from shlo_patterns.legalize.bridges import cancel_bridges, is_bridge, unmark_bridges
+from shlo_patterns.legalize.legalizer import Legalizer
+from shlo_patterns.legalize.signatures import CARRIERS, describe_changes, public_signatures, retype_carriers
+from shlo_patterns.retype.narrowing import NARROWER, FoldConversion, Narrow
+from shlo_patterns.retype.rebuilding import dtypes_in, plain_dtype
+from shlo_patterns.retype.widening import Widen
+from shlo_patterns.target.rules import Rule, names_of_type
+from shlo_patterns.target.target import tensors_in
+
+Patterns = Sequence[Pattern[Any]]
+
+
+class Retyping:
+    """Runs the legalizer on a module whose target limits element types or ranks.
+
+    Narrowing goes first. It takes the user's word that values fit, and so must not meet the 64-bit values
+    that a lowering brings in. Widening and merging of dimensions are exact, and are lowerings like any other.
+    """
+
+    def __init__(self, module: Operation, driver: Driver, legalizer: Legalizer, allows_f64: bool) -> None:
+        self._module, self._driver, self._legalizer, self._allows_f64 = module, driver, legalizer, allows_f64
+        self._target = target = legalizer.target
+        self._named = {rule.type for rule in target.rules}
+        self._stand_ins = functools.cache(self._find_stand_ins)
+        self._patterns: Patterns = [Widen(target, self._stand_ins)]
+        self._not_narrowed: dict[int, Reasons] = {}
+        legalizer.patterns = [*legalizer.patterns, *self._patterns]
+        legalizer.is_deferred = self._is_deferred
+
+    def run(self, phases: Sequence[Patterns]) -> None:
+        """`phases` are the other lowerings. Ours join the last."""
+        module, driver, legalizer = self._module, self._driver, self._legalizer
+        signatures = public_signatures(module)
+        self._narrow()
+        *early, last = phases
+        for patterns in filter(None, [*early, [*last, *self._patterns]]):
+            driver.apply(module, patterns, legalizer)
+        self._retype_carriers("widen signatures and carries", self._widened)
+        self._settle()
+        for key, reasons in self._not_narrowed.items():
+            legalizer.reasons[key] = reasons + legalizer.reasons.get(key, [])
+        for function, signature in signatures.items():
+            if changes := describe_changes(function, signature, _note):
+                driver.warn(changes, function)
+
+    def _narrow(self) -> None:
+        if not any(dtype.name in self._named for dtype in NARROWER):
+            return
+        self._driver.apply(self._module, [FoldConversion(self._to_narrow)])
+        self._driver.apply(self._module, [Narrow(self._to_narrow, self._allows_f64)], self._choose_narrowing)
+        self._retype_carriers("narrow signatures and carries", self._narrowed)
+        self._settle()
+
+    def _choose_narrowing(self, op: Operation, patterns: Patterns, pass_name: str) -> Replacement | Reasons:
+        choice = first_match(op, patterns, pass_name)
+        if isinstance(choice, Replacement):
+            for old in (dtype for dtype in dtypes_in(op) if dtype in NARROWER and dtype.name in self._named):
+                subject = old if self._vanishes(old) else f"{op.name} on {old}"
+                effect = "which changes results" if old.is_float else "so its values must fit in 32 bits"
+                choice.warnings.append(f"{subject} is computed in {NARROWER[old]}, {effect}")
+        elif choice:
+            self._not_narrowed[hash(op)] = choice
+        return choice
+
+    def _to_narrow(self, op: Operation) -> list[DType]:
+        if is_bridge(op) or not (broken := self._target.why_illegal(op)):
+            return []
+        named = {rule.type for rule in broken}
+        if op.name in CARRIERS:  # An edit narrows these, so the pattern only has to say why it will not.
+            return [F64] * ("f64" in named and not self._allows_f64)
+        # The lowering of an op may need what the target lacks on i64, as that of a remainder needs a division.
+        wide = [dtype for dtype in dtypes_in(op) if dtype in NARROWER]
+        wide = [dtype for dtype in wide if dtype.name in (named if dtype.is_float else self._named)]
+        if vanishing := list(filter(self._vanishes, wide)):
+            return vanishing
+        return wide if wide and not self._legalizer.can_remove(op, self._driver.pass_name) else []
+
+    def _vanishes(self, dtype: DType) -> bool:
+        """Whether a type is illegal even in a convert, so that none of it can stay."""
+        rules = self._target.rules_for("stablehlo.convert")
+        return any(_is_blanket(rule) and rule.type in names_of_type(dtype.name) for rule in rules)
+
+    def _find_stand_ins(self, dtype: DType) -> list[DType]:
+        """The types that can hold all values of `dtype`, or their bits, best first."""
+        if dtype.is_complex or (dtype.is_bool and self._vanishes(dtype)):
+            return []
+        if dtype in NARROWER and dtype.name in self._named and self._vanishes(dtype):
+            return []
+        holders = [F32] if dtype.is_float else [I32, I64]
+        holders = [new for new in holders if new.bits + dtype.is_unsigned > dtype.bits and not self._vanishes(new)]
+        if not self._vanishes(dtype):
+            return holders
+        # All ops must agree on one type. A caller is best served by one that keeps the values.
+        keeps_values = [new for new in holders if new.bits > dtype.bits and new.name not in self._named]
+        return (keeps_values if dtype.bits == 32 and keeps_values else holders)[:1]
+
+    def _is_deferred(self, op: Operation, rule: Rule) -> bool:
+        if rule.type is None or rule.form is not None:
+            return False
+        if op.name not in CARRIERS and not (is_bridge(op) and _is_blanket(rule)):
+            return False
+        dtypes = filter(None, map(plain_dtype, tensors_in(op)))
+        return all(self._stand_ins(dtype) for dtype in dtypes if rule.type in names_of_type(dtype.name))
+
+    def _narrowed(self, type_: Type, rules: Sequence[Rule]) -> Type:
+        dtype = plain_dtype(type_)
+        if dtype is None or dtype not in NARROWER or (dtype == F64 and not self._allows_f64):
+            return type_
+        return with_element_type(type_, NARROWER[dtype]) if any(rule.type == dtype.name for rule in rules) else type_
+
+    def _widened(self, type_: Type, rules: Sequence[Rule]) -> Type:
+        dtype = plain_dtype(type_)
+        if dtype is None or not any(rule.type in names_of_type(dtype.name) for rule in rules):
+            return type_
+        return with_element_type(type_, news[0]) if (news := self._stand_ins(dtype)) else type_
+
+    def _retype_carriers(self, edit: str, retyped: Callable[[Type, Sequence[Rule]], Type]) -> bool:
+        carriers = {op: self._target.why_illegal(op) for op in walk(self._module) if op.name in CARRIERS}
+        chosen = {op: rules for op, rules in carriers.items() if rules}
+        chosen = {op: rules for op, rules in chosen.items() if any(retyped(x, rules) != x for x in tensors_in(op))}
+        if chosen:
+            rules = list({rule for rules in chosen.values() for rule in rules})
+            with self._module.context, cached_symbols():
+                retype_carriers(self._module, list(chosen), functools.cache(lambda type_: retyped(type_, rules)))
+            self._driver.note_edit(edit, next(iter(chosen)))
+        return bool(chosen)
+
+    def _settle(self) -> None:
+        if cancel_bridges(self._module, math.inf):
+            self._driver.note_edit("cancel conversions that meet", self._module)
+        unmark_bridges(self._module, self._target.why_illegal)
+
+
+def _is_blanket(rule: Rule) -> bool:
+    return rule.op is None and rule.above_rank is None
+
+
+def _note(old: Type, new: Type) -> str:
+    """What a caller must know about one argument or result."""
+    before, after = (plain_dtype(type_) if hasattr(type_, "element_type") else None for type_ in (old, new))
+    if before is None or after is None or old.shape != new.shape:
+        return f"now {new} for {old}"
+    if before.is_integer and after.bits < before.bits:
+        return f"now {after} for {before} and must fit"
+    return f"now {after} for {before}" + ", with the same bits" * (after.bits == before.bits)

@@ -1,0 +1,227 @@
+"""Computes on i1, small or unsigned integers and short floats in a wider type, with the same results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from shlo_patterns.analysis.regions import canonical_kind
+from shlo_patterns.core.attributes import comparison_direction
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import CONSTANTS, MOVED_OPERANDS
+from shlo_patterns.core.pattern import ANY_OP, Contract
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F32, F64, DType, element_type, integer_type
+from shlo_patterns.legalize.bridges import is_bridge
+from shlo_patterns.legalize.plans import Planner
+from shlo_patterns.legalize.signatures import CARRIERS
+from shlo_patterns.retype.constants import constant_of, elements_of
+from shlo_patterns.retype.integers import Integers
+from shlo_patterns.retype.rebuilding import FOLDS, Retyped, dtypes_in, fold_kind, require_known, short_names, tensors
+from shlo_patterns.target.rules import names_of_type
+from shlo_patterns.target.target import Target
+
+_COPYING = short_names(
+    """all_gather all_to_all broadcast chlo.scan collective_broadcast collective_permute constant
+    dynamic_broadcast_in_dim dynamic_gather dynamic_pad dynamic_reshape get_dimension_size map real_dynamic_slice
+    select_and_scatter set_dimension_size sort torch_index_select"""
+).union(name.removeprefix("stablehlo.") for name in (*MOVED_OPERANDS, *FOLDS, *CONSTANTS))
+"""These compute nothing outside their regions."""
+_ORDERING = short_names("chlo.top_k clamp compare maximum minimum")
+_CONTRACTIONS = short_names("convolution dot dot_general")
+_NEAR = short_names("abs add negate not subtract")
+"""Their results are at most one period out of range."""
+_MODULAR = _NEAR | _CONTRACTIONS | short_names("dynamic_iota iota multiply power shift_left")
+_COUNTS_AND_SHIFTS = short_names("count_leading_zeros popcnt shift_right_arithmetic shift_right_logical")
+_ON_INTEGERS = _COPYING | _ORDERING | _MODULAR | _COUNTS_AND_SHIFTS | short_names("and divide or remainder sign xor")
+_UNROUNDED = _COPYING | _ORDERING
+_UNROUNDED |= short_names("abs ceil floor is_finite negate remainder round_nearest_afz round_nearest_even sign")
+_ROUNDED_ONCE = short_names("add convert divide dynamic_iota iota multiply sqrt subtract")
+"""f32 has over twice the digits of each shorter float, so to round these twice is to round them once."""
+_ON_BOOLS = {"or": "maximum", "and": "minimum", "xor": "add"}
+_INDICES = {
+    **dict.fromkeys(("dynamic_gather", "gather", "torch_index_select"), 1),
+    "dynamic_slice": 1,
+    "dynamic_update_slice": 2,
+}
+"""Where the operands that are indices begin."""
+
+
+@dataclass
+class Widen(Planner[Retyped]):
+    """Computes an op in a wider type."""
+
+    root = ANY_OP
+    target: Target
+    stand_ins: Callable[[DType], Sequence[DType]]
+
+    def concerns(self, op: Operation) -> bool:
+        # A reduction goes before its body, which then stays one op.
+        waits = op.parent.name in FOLDS and fold_kind(op.parent) and self._illegal_types(op.parent)
+        return op.name not in CARRIERS and not is_bridge(op) and not waits and bool(self._illegal_types(op))
+
+    def _illegal_types(self, op: Operation) -> list[DType]:
+        named = {rule.type for rule in self.target.why_illegal(op)}
+        return [dtype for dtype in dtypes_in(op) if named & names_of_type(dtype.name) and self.stand_ins(dtype)]
+
+    def plans(self, op: Operation) -> Iterator[Retyped | Decline]:
+        require_known(op)
+        choices = {dtype: self.stand_ins(dtype) for dtype in self._illegal_types(op)}
+        for turn in range(max(map(len, choices.values()))):
+            yield Retyped(op, {old: news[min(turn, len(news) - 1)] for old, news in choices.items()})
+
+    def name_of(self, retyped: Retyped) -> str:
+        return str(retyped)
+
+    def describe(self, retyped: Retyped) -> str:
+        return f"Uses {retyped}"
+
+    def contract(self, retyped: Retyped) -> Contract:
+        op, name = retyped.op, fold_kind(retyped.op) or retyped.name
+        if name == "convert":
+            source, result = element_type(op.operands[0]), element_type(op.result)
+            is_exact = not (source.is_integer and source.bits > 16 and result.is_float and _reaches_2_to_24(result))
+        elif not any(dtype.is_float for dtype in retyped.dtypes):
+            is_exact = True
+        elif name in _CONTRACTIONS or fold_kind(op) in ("add", "multiply"):
+            return Contract(reorders_floats=True)
+        else:
+            is_exact = name in _UNROUNDED or name in _ROUNDED_ONCE
+        return Contract(inexact="" if is_exact else "it is rounded to f32 first, which can change the last bit")
+
+    def rewrite(self, retyped: Retyped, b: Builder) -> list[Value]:
+        return _Widening(retyped, b, self.target).results()
+
+
+def _reaches_2_to_24(dtype: DType) -> bool:
+    """Whether a float that is shorter than f32 has the range in which f32 rounds integers."""
+    return dtype.name in ("bf16", "f8E8M0FNU")
+
+
+class _Widening:
+    def __init__(self, retyped: Retyped, b: Builder, target: Target) -> None:
+        self._retyped, self._op, self._b, self._target = retyped, retyped.op, b, target
+
+    def results(self) -> list[Value]:
+        op, retyped, b = self._op, self._retyped, self._b
+        if op.name in CONSTANTS:
+            return retyped.results(b, [constant_of(b, elements_of(op), retyped.new_type(op.result.type))])
+        if retyped.name in ("convert", "bitcast_convert"):
+            return retyped.results(b, [self._converted() if retyped.name == "convert" else self._bitcast()])
+        kind = fold_kind(op)
+        name = kind or retyped.name
+        if any(not dtype.is_float for dtype in retyped.dtypes) and name not in _ON_INTEGERS:
+            raise Decline("we cannot widen its integers")
+        operands = retyped.operands(b)
+        if retyped.name == "select":
+            operands[0] = op.operands[0]
+        indices: Sequence[int] = range(_INDICES.get(retyped.name, len(operands)), len(operands))
+        if retyped.name == "scatter":
+            indices = [len(op.results)]
+        for position in indices:
+            if integers := self._integers(op.operands[position]):
+                operands[position] = integers.as_index(b.tensor(operands[position])).value
+        if name in _COPYING:
+            return retyped.results(b, retyped.rebuilt(b, operands))
+        if integers := self._integers(op.result if name.endswith("iota") else op.operands[0]):
+            values = self._on_integers(integers, name, kind, tensors(b, operands), indices)
+        else:
+            values = tensors(b, retyped.rebuilt(b, operands, kind))
+        finished = [self._finished(name, kind, value, old) for value, old in zip(values, op.results, strict=True)]
+        return retyped.results(b, finished)
+
+    def _integers(self, value: Value) -> Integers | None:
+        old = element_type(value)
+        new = self._retyped.dtypes.get(old)
+        return Integers(self._b, self._target, old, new) if new and not old.is_float else None
+
+    def _on_integers(
+        self, integers: Integers, name: str, kind: str | None, operands: list[Tensor], indices: Sequence[int]
+    ) -> list[Tensor]:
+        """The results, which may still need wrapping."""
+        b, op = self._b, self._op
+
+        def rebuilt(operands: Sequence[Tensor], body: str | None = kind) -> list[Tensor]:
+            return tensors(b, self._retyped.rebuilt(b, operands, body))
+
+        if integers.old.is_bool:
+            if logic := _ON_BOOLS.get(canonical_kind(name, integers.old)):
+                [value] = rebuilt(operands, logic) if kind else [b.elementwise(logic, *operands)]
+                return [integers.wrap(value, is_near=not kind) if name == "xor" else value]
+            return [1 - operands[0]] if name == "not" else rebuilt(operands)
+        if name in _COUNTS_AND_SHIFTS:
+            return [integers.count_or_shift(name, *operands)]
+        if name == "divide":
+            return [integers.divide(*operands)]
+        if not integers.are_bits:
+            return rebuilt(operands)
+        if name in _ORDERING and not (name == "compare" and comparison_direction(op) in ("EQ", "NE")):
+            first, *rest = rebuilt([x if place in indices else integers.ordered(x) for place, x in enumerate(operands)])
+            return [first if name == "compare" else integers.ordered(first), *rest]
+        if name == "remainder":
+            return [operands[0] - integers.divide(*operands) * operands[1]]
+        if name == "sign":
+            return [b.not_equal(operands[0], 0).astype(integers.new)]
+        if name == "power" or (name in _CONTRACTIONS and dtypes_in(op) != [integers.old]):
+            raise Decline("it needs the values, not just their bits")
+        return rebuilt(operands)
+
+    def _finished(self, name: str, kind: str | None, value: Tensor, old: Value) -> Tensor:
+        """A result, wrapped or rounded as its old type would have it."""
+        dtype = element_type(old)
+        if dtype not in self._retyped.dtypes or value.dtype == dtype:
+            return value
+        if not (integers := self._integers(old)):
+            return value if name in _UNROUNDED else self._rounded(value, dtype)
+        if dtype.is_bool:
+            return self._b.minimum(value, 1) if name in _CONTRACTIONS else value
+        return integers.wrap(value, is_near=name in _NEAR and not kind) if name in _MODULAR else value
+
+    def _rounded(self, x: Tensor, dtype: DType) -> Tensor:
+        """In `dtype` if the target converts to that, and else in f32."""
+        b = self._b
+        if not self._target.lacks("convert", dtype):
+            return x.astype(dtype)
+        if dtype.name not in ("bf16", "f16"):
+            raise Decline(f"we cannot round to {dtype} without that type")
+        exponent, mantissa = (8, 7) if dtype.name == "bf16" else (5, 10)
+        widths = {"exponent_bits": b.attribute(f"{exponent} : i32"), "mantissa_bits": b.attribute(f"{mantissa} : i32")}
+        rounded = b.elementwise("reduce_precision", x, **widths)
+        if dtype.name == "f16" or x.dtype == F64:  # reduce_precision flushes subnormals, unless they are those of x.
+            least_normal = 2.0 ** (2 - 2 ** (exponent - 1))
+            step = least_normal * 2.0**-mantissa
+            rounded = b.select(
+                abs(x) < least_normal, b.elementwise("round_nearest_even", x * (1 / step)) * step, rounded
+            )
+        return rounded.astype(F32)
+
+    def _converted(self) -> Tensor:
+        b, op = self._b, self._op
+        [x] = tensors(b, self._retyped.operands(b))
+        source, result = element_type(op.operands[0]), element_type(op.result)
+        if sources := self._integers(op.operands[0]):
+            x = sources.value_for(x, result)
+        if result not in self._retyped.dtypes:
+            return x.astype(result)
+        if source.is_complex:
+            raise Decline("its operand is complex")
+        if not (integers := self._integers(op.result)):
+            return self._rounded(x if x.dtype == F64 else x.astype(F32), result)
+        if source.is_float:
+            return integers.from_float(x)
+        fits = result.limits[0] <= source.limits[0] and source.limits[1] <= result.limits[1]
+        return x.astype(integers.new) if fits else integers.wrap(x.astype(integers.new))
+
+    def _bitcast(self) -> Tensor:
+        b, op = self._b, self._op
+        source, result = element_type(op.operands[0]), element_type(op.result)
+        if source.bits != result.bits or any(not dtype.is_integer for dtype in self._retyped.dtypes):
+            raise Decline("it reads the bits of a type that is to go")
+        if source.is_integer and result.is_integer:
+            return self._converted()
+        if source.bits < 32:
+            raise Decline("it needs an integer type of the float's width")
+        [x], signed = tensors(b, self._retyped.operands(b)), integer_type(source.bits)
+        if integers := self._integers(op.result):
+            return integers.wrap(x.bitcast(signed).astype(integers.new), is_near=True)
+        return x.astype(signed).bitcast(result)

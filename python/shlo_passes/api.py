@@ -58,7 +58,7 @@ def rewrite(source: str | bytes, pipeline: str, *, verify: bool = False) -> str:
 
 
 def apply(module: Any, pipeline: str, *, verify: bool = False) -> Report:
-    """Runs a pipeline in place on a module of jaxlib, torch-mlir, IREE or other MLIR bindings.
+    """Runs a pipeline in place on a module of jaxlib, torch-mlir, IREE, LiteRT or other MLIR bindings.
 
     With `verify`, raises `VerificationError` as `rewrite` does; the module has been rewritten by then.
     """
@@ -73,6 +73,8 @@ def add_to(pass_manager: Any, pipeline: str) -> Report:
     host = host_of(pass_manager)
     if not isinstance(pass_manager, host.passmanager.PassManager):
         raise UsageError(f"add_to takes a PassManager, not a {type(pass_manager).__name__}")
+    if not host.has_python_passes:
+        raise UsageError(f"the pass manager of {host.root} is too old to take a Python pass: use apply on the module")
     context = host.ir.Context()  # A manager does not expose its context. This one is only for finding native passes.
     scheduled = Pipeline(parse_pipeline(pipeline, context))
     scheduled.add_to(pass_manager, context)

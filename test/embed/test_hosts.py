@@ -1,4 +1,4 @@
-"""`apply` and `add_to` in place, on live modules of the real jaxlib, torch-mlir and IREE."""
+"""`apply` and `add_to` in place, on live modules of the real jaxlib, torch-mlir, IREE and LiteRT."""
 
 import numpy as np
 import pytest
@@ -35,7 +35,19 @@ def iree_host():
     return ir, passmanager, ir.Context()
 
 
-@pytest.fixture(params=[jaxlib_host, *(pytest.param(h, marks=pytest.mark.slow) for h in (torch_mlir_host, iree_host))])
+def litert_host():
+    from litert_converter import converter_api_ext
+    from litert_converter.mlir import ir, passmanager
+
+    context = ir.Context()
+    converter_api_ext.prepare_mlir_context(context)
+    return ir, passmanager, context
+
+
+OTHER_HOSTS = [pytest.param(host, marks=pytest.mark.slow) for host in (torch_mlir_host, iree_host, litert_host)]
+
+
+@pytest.fixture(params=[jaxlib_host, *OTHER_HOSTS])
 def host(request):
     return request.param()
 

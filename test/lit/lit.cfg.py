@@ -16,4 +16,7 @@ config.test_format = lit.formats.ShTest()
 config.test_source_root = str(Path(__file__).parent)
 config.test_exec_root = globals()["lit_config"].params.get("output") or tempfile.mkdtemp(prefix="shlo-passes-lit-")
 config.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+config.environment |= {name: os.environ[name] for name in ("PYTHONPATH", "SHLO_PASSES_BINDINGS") if name in os.environ}
+# `// UNSUPPORTED: old-bindings` marks a test of something that StableHLO lacked in 2025.
+config.available_features = {"old-bindings"} if "old-bindings" in globals()["lit_config"].params else set()
 config.substitutions += [("%opt", "%python -m shlo_passes"), ("%python", shlex.quote(sys.executable))]

@@ -11,6 +11,7 @@ from shlo_patterns.core.emitter import Emitter, Region
 from shlo_patterns.core.host import Operation, Type, Value
 from shlo_patterns.core.tensor import Arithmetic, Scalar, Size, Tensor, shape_from
 from shlo_patterns.core.types import BOOL, DYNAMIC, I32, DType, element_type, shape_of
+from shlo_patterns.core.walking import attribute_names
 
 TensorFunction = Callable[..., Sequence[Tensor]]
 
@@ -143,7 +144,7 @@ class Builder(Emitter):
         """The elementwise `op` again, with its attributes, on operands of other shapes."""
         tensors = self.broadcast_together(*operands)
         # Attributes with a dialect prefix (shardings, bounds) describe the old shape.
-        attributes = {name: op.attributes[name] for name in op.attributes if "." not in name}
+        attributes = {name: op.attributes[name] for name in attribute_names(op) if "." not in name}
         result_type = self.type(tensors[0].shape, element_type(op.result))
         return self.tensor(self.create(op.operation.name, tensors, [result_type], attributes).result)
 

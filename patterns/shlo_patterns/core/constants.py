@@ -1,11 +1,12 @@
 """Moves numbers between NumPy arrays and dense attributes."""
 
+import functools
 import re
 
 import numpy as np
 
 from shlo_patterns.core.errors import InputError
-from shlo_patterns.core.host import Attribute, Operation, Type, Value, host_of
+from shlo_patterns.core.host import Attribute, Host, Operation, Type, Value, host_of
 from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.types import Array, DType, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import attributes_of, producer, walk
@@ -15,9 +16,23 @@ _KEEP_A_SPLAT = ("stablehlo.broadcast_in_dim", "stablehlo.dynamic_broadcast_in_d
 
 def dense_attribute(array: Array, type_: Type) -> Attribute:
     """An attribute of tensor type `type_`, from all its elements or from the one that it repeats."""
+    ir = host_of(type_).ir
     # Raw bytes, since the bindings refuse the arrays of ml_dtypes.
     raw = np.frombuffer(array.tobytes(), np.uint8)
-    return host_of(type_).ir.DenseElementsAttr.get(raw, type=type_, context=type_.context)
+    if str(type_.element_type) == "i1" and _packs_bools(host_of(type_)):
+        raw = np.packbits(raw if raw.size != 1 else raw.repeat(8), bitorder="little")
+    return ir.DenseElementsAttr.get(raw, type=type_, context=type_.context)
+
+
+@functools.cache
+def _packs_bools(host: Host) -> bool:
+    """Whether a dense attribute keeps a bool in one bit, as MLIR did until 2026, rather than in a byte."""
+    try:
+        with host.ir.Context():
+            host.ir.DenseElementsAttr.get(np.ones(16, np.uint8), type=host.ir.Type.parse("tensor<16xi1>"))
+    except ValueError:
+        return True
+    return False
 
 
 def constant_array(value: Value) -> Array | None:

@@ -86,7 +86,7 @@ class GatherDims(DimensionNumbers):
         _require_integers(indices)
         sizes = shape_from(slice_sizes)
         shape = self.check(operand.shape, indices.shape, sizes)
-        numbers = self.to_attribute(operand.value.context)
+        numbers = self.to_attribute(operand.value.type.context)
         if DYNAMIC in sizes:
             operands = [operand, indices, b.shape_tensor(slice_sizes)]
             return b.op("dynamic_gather", operands, shape, operand.dtype, dimension_numbers=numbers)
@@ -216,7 +216,7 @@ class ScatterDims(DimensionNumbers):
             )
             self._require(holds, 23, f"the update computation takes {', '.join(map(str, dtypes))}")
             region = Region([value.type for value in block.arguments], lambda *scalars: b.inline(block, scalars))
-        attributes = {self._ATTRIBUTE: self.to_attribute(indices.value.context)}
+        attributes = {self._ATTRIBUTE: self.to_attribute(indices.value.type.context)}
         attributes |= {name: True for name, promised in flags.items() if promised}
         types = [b.type(shape, dtype) for dtype in dtypes]
         return b.create("stablehlo.scatter", [*inputs, indices, *updates], types, attributes, [region])

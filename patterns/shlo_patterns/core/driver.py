@@ -1,4 +1,4 @@
-"""Runs patterns to a fixed point on the host's own rewrite driver."""
+"""Runs patterns to a fixed point, on the host's own rewrite driver if it has one for Python."""
 
 import collections
 import contextlib
@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 from shlo_patterns.core.calls import cached_symbols, erase_uncalled, symbols_used
 from shlo_patterns.core.errors import Decline, Error, PassError
-from shlo_patterns.core.host import Operation, host_of
+from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import ANY_OP, Pattern, roots_of
 from shlo_patterns.core.remarks import Journal, Notice, Remark, position_of
 from shlo_patterns.core.replacement import Replacement
+from shlo_patterns.core.walk_driver import walk_and_apply
 from shlo_patterns.core.walking import free_values, has_uses, is_pure, producer, walk
 
 MAX_SWEEPS = 16
@@ -104,16 +105,14 @@ class Driver:
         self.journal.warnings.append(Notice(self.pass_name, position_of(op.location), message))
 
     def _sweep(self, module: Operation, patterns: Sequence[Pattern[Any]], sweep: _Sweep) -> _Sweep:
-        rewrite, by_root = host_of(module).rewrite, collections.defaultdict(list)
+        by_root = collections.defaultdict(list)
         present = functools.cache(lambda: {op.name for op in walk(module)[1:]})
         for pattern in patterns:
             for root in present() if pattern.root == ANY_OP else roots_of(pattern):
                 by_root[root].append(pattern)
+        offers = {root: functools.partial(self._offer, rooted, sweep) for root, rooted in by_root.items()}
         with module.context, cached_symbols():
-            pattern_set = rewrite.RewritePatternSet()
-            for root, rooted in by_root.items():
-                pattern_set.add(root, functools.partial(self._offer, rooted, sweep))
-            rewrite.walk_and_apply_patterns(module, pattern_set.freeze())
+            walk_and_apply(module, offers)
         return sweep
 
     def _offer(self, patterns: Sequence[Pattern[Any]], sweep: _Sweep, op: Operation, rewriter: Any) -> bool:

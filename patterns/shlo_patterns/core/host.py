@@ -1,11 +1,12 @@
 """Finds the copy of the MLIR bindings that owns an IR object.
 
-jaxlib, torch-mlir and IREE each ship their own, and objects do not cross between them. So no
+jaxlib, torch-mlir, IREE and LiteRT each ship their own, and objects do not cross between them. So no
 pattern imports `ir`, and the type aliases below are `Any`: they only document signatures.
 """
 
 import functools
 import importlib
+import sys
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -20,6 +21,8 @@ Operation: TypeAlias = Any
 Type: TypeAlias = Any
 Value: TypeAlias = Any
 
+_CORE_LIBRARY = "._mlir_libs._mlir"
+
 
 @dataclass(frozen=True)
 class Host:
@@ -30,6 +33,15 @@ class Host:
     passmanager: Any
     rewrite: Any
 
+    @property
+    def has_pattern_driver(self) -> bool:
+        """Whether MLIR's rewrite driver takes Python patterns. It did not in 2025."""
+        return hasattr(self.rewrite, "walk_and_apply_patterns") and hasattr(self.rewrite, "ConversionTarget")
+
+    @property
+    def has_python_passes(self) -> bool:
+        return hasattr(self.passmanager, "ExternalPass")
+
 
 @functools.cache
 def host_named(root: str) -> Host:
@@ -37,7 +49,7 @@ def host_named(root: str) -> Host:
         root,
         ir=importlib.import_module(f"{root}.ir"),
         passmanager=importlib.import_module(f"{root}.passmanager"),
-        rewrite=importlib.import_module(f"{root}._mlir_libs._mlir").rewrite,
+        rewrite=getattr(importlib.import_module(f"{root}{_CORE_LIBRARY}"), "rewrite", None),
     )
 
 
@@ -54,4 +66,9 @@ def _host_of_class(class_: type) -> Host:
         root, native, _ = base.__module__.partition("._mlir_libs")
         if native:
             return host_named(root)
+        # LiteRT keeps the native library elsewhere, and gives it its usual name as an alias.
+        if (package := base.__module__.rpartition(".")[0]).endswith("._mlir"):
+            for name, module in list(sys.modules.items()):
+                if name.endswith(_CORE_LIBRARY) and module is sys.modules.get(package):
+                    return host_named(name.removesuffix(_CORE_LIBRARY))
     raise UsageError(f"expected an object of the MLIR bindings, got {class_.__name__}")

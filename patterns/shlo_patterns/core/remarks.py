@@ -28,16 +28,22 @@ def position_of(location: Location) -> Position:
     pending = [ir.Location.from_attr(location.attr, location.context) if type(location) is ir.Location else location]
     while pending:
         location = pending.pop()
-        if isinstance(location, ir.FileLineColLoc):
+        if _is_a(location, "file", "FileLineColLoc"):
             file = file_name_of(location)
             return Position("<stdin>" if file == UNNAMED_SOURCE else file, location.start_line, location.start_col)
-        if isinstance(location, ir.NameLoc):
+        if _is_a(location, "name", "NameLoc"):
             pending.append(location.child_loc)
-        elif isinstance(location, ir.CallSiteLoc):
+        elif _is_a(location, "callsite", "CallSiteLoc"):
             pending += [location.caller, location.callee]
-        elif isinstance(location, ir.FusedLoc):
+        elif _is_a(location, "fused", "FusedLoc"):
             pending += reversed(location.locations)
     return UNKNOWN_POSITION
+
+
+def _is_a(location: Location, kind: str, class_name: str) -> bool:
+    """Older bindings have one class for all locations, with a method to ask for each kind."""
+    asks = getattr(location, f"is_a_{kind}", None)
+    return asks() if asks else type(location).__name__ == class_name
 
 
 def file_name_of(location: Location) -> str:

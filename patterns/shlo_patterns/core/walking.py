@@ -22,13 +22,18 @@ def terminator_of(block: Block) -> Operation:
     return block.operations[len(block.operations) - 1].operation
 
 
+def attribute_names(op: Operation) -> list[str]:
+    """Use this rather than iterating over `op.attributes`, which gives `NamedAttribute`s in bindings of 2025."""
+    return [entry if isinstance(entry, str) else entry.name for entry in op.attributes]
+
+
 def attributes_of(op: Operation) -> dict[str, Attribute]:
     """An op's attributes, except for dense complex ones.
 
     The bindings cannot hand those out: `attributes[name]` raises, and `attributes[i].attr` aborts.
     """
     attributes = {}
-    for name in op.attributes:
+    for name in attribute_names(op):
         with contextlib.suppress(TypeError):
             attributes[name] = op.attributes[name]
     return attributes

@@ -17,7 +17,8 @@ def version_text() -> str:
     package = sys.modules[bindings.root.partition(".")[0]]
     release = f"{package.__name__} {package.__version__}, " if hasattr(package, "__version__") else ""
     stablehlo = bindings.stablehlo.get_current_version()
-    return f"shlo-passes {__version__}\nbindings: {bindings.root} ({release}StableHLO {stablehlo})\n"
+    passed_over = f"passed over: {bindings.passed_over}\n" if bindings.passed_over else ""
+    return f"shlo-passes {__version__}\nbindings: {bindings.root} ({release}StableHLO {stablehlo})\n{passed_over}"
 
 
 def passes_text() -> str:

@@ -1,4 +1,4 @@
-"""Runs passes in order, on the pass manager of the host that owns the module."""
+"""Runs passes in order, in the host that owns the module."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -30,6 +30,8 @@ class Pipeline:
     instrument: Instrument = lambda step, module: nullcontext()
     """Wraps the run of each step."""
     journal: Journal = field(default_factory=Journal)
+    verify_each: bool = True
+    """Whether MLIR's verifier checks that the module is well formed after each step."""
 
     def run_in_place(self, module: Module) -> None:
         for step in self.steps:
@@ -44,39 +46,47 @@ class Pipeline:
         return module
 
     def add_to(self, manager: Any, context: Context) -> None:
+        """Appends the steps to a host's pass manager, which runs them later."""
         for step in self.steps:
-            self._schedule(step, manager, context)
+            driver = Driver(step.name, self.journal, self.observer)
+            for stage in self._stages_of(step, context):
+                if isinstance(stage, str):
+                    manager.add(stage)
+                else:
+                    manager.add(functools.partial(_run_stage, stage, driver), name=step.name, argument=step.name)
 
     def _run_step(self, step: Step, module: Module) -> None:
         host, op = host_of(module), module.operation
-        manager = host.passmanager.PassManager(op.name, op.context)
         load_stablehlo(op.context)
-        self._schedule(step, manager, op.context)
+        driver, stages = Driver(step.name, self.journal, self.observer), self._stages_of(step, op.context)
         with self.instrument(step, module):
             try:
-                manager.run(op)
+                for stage in stages:
+                    if isinstance(stage, str):
+                        manager = host.passmanager.PassManager(op.name, op.context)
+                        manager.enable_verifier(self.verify_each)
+                        manager.add(stage)
+                        manager.run(op)
+                    else:
+                        _run_stage(stage, driver, op)
+                        if self.verify_each:
+                            op.verify()
             except host.ir.MLIRError as error:
                 raise PassError(f"{describe_mlir_error(error)}\nerror: pass {step.name} failed") from None
 
-    def _schedule(self, step: Step, manager: Any, context: Context) -> None:
-        driver = Driver(step.name, self.journal, self.observer)
-        for stage in _stages_of(step, context):
-            if isinstance(stage, str):
-                manager.add(stage)
-                self.journal.native_work.append(stage)
-            else:
-                manager.add(functools.partial(_run_stage, stage, driver), name=step.name, argument=step.name)
+    def _stages_of(self, step: Step, context: Context) -> Sequence[Stage]:
+        """What a step consists of in the host of `context`. The journal gets a note of the native parts."""
+        if not isinstance(step, NativePass):
+            stages = step._stages(host_of(context))
+        elif native := step.pipeline_for(context):
+            stages = [lambda module, _: load_inliner(module.context), native] if step.name == "inline" else [native]
+        else:
+            raise UsageError(f"the bindings {host_of(context).root} have no pass {step.name!r}")
+        self.journal.native_work.extend(stage for stage in stages if isinstance(stage, str))
+        return stages
 
 
-def _stages_of(step: Step, context: Context) -> Sequence[Stage]:
-    if not isinstance(step, NativePass):
-        return step._stages(host_of(context))
-    if native := step.pipeline_for(context):
-        return [lambda module, _: load_inliner(module.context), native] if step.name == "inline" else [native]
-    raise UsageError(f"the bindings {host_of(context).root} have no pass {step.name!r}")
-
-
-def _run_stage(stage: Callable[[Operation, Driver], object], driver: Driver, op: Operation, _: object) -> None:
+def _run_stage(stage: Callable[[Operation, Driver], object], driver: Driver, op: Operation, _: object = None) -> None:
     load_stablehlo(op.context)
     try:
         stage(op.operation, driver)

@@ -1,10 +1,12 @@
 """Chooses the MLIR bindings that read, interpret and write StableHLO, and makes their contexts."""
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
 import os
-from dataclasses import dataclass
+import re
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -13,15 +15,24 @@ from shlo_patterns.core.host import Context, Host, host_named, host_of
 
 ENVIRONMENT_VARIABLE = "SHLO_PASSES_BINDINGS"
 _OFFICIAL, _JAXLIB, TORCH_MLIR = "mlir", "jaxlib.mlir", "torch_mlir"
+_COMPANION_DIALECTS = {
+    "chlo": ("_chlo", "register_dialect"),
+    "sdy": ("_sdy", "register_dialect"),
+    "mhlo": ("_mlirHlo", "register_mhlo_dialect"),
+    "tfl": ("converter_api_ext", "prepare_mlir_context"),
+}
+"""The native library that brings each dialect, and the function in it that adds the dialect to a context."""
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Bindings:
     """A copy of the MLIR bindings that includes StableHLO's Python module, with its interpreter and serializer."""
 
     root: str
     host: Host
     stablehlo: Any
+    passed_over: str | None = None
+    """Other installed bindings that would have come first, and why they did not."""
 
     def context(self, *, allow_unregistered: bool = False) -> Context:
         """A new context that knows StableHLO and the dialects that come with it."""
@@ -29,12 +40,12 @@ class Bindings:
         context = ir.Context()
         context.enable_multithreading(False)
         context.allow_unregistered_dialects = allow_unregistered
-        if extension := _library(self.host, "_jax_mlir_ext"):
+        if extension := _library(self.host, "_jax_mlir_ext") or _library(self.host, "register_jax_dialects"):
             registry = ir.DialectRegistry()
             extension.register_dialects(registry)
             context.append_dialect_registry(registry)
         self.stablehlo.register_dialect(context)
-        for library, register in _COMPANION_DIALECTS.items():
+        for library, register in _COMPANION_DIALECTS.values():
             if module := _library(self.host, library):
                 getattr(module, register)(context)
         # The parser loads a dialect when it meets it. We create ops of these two even if the input has none.
@@ -59,21 +70,27 @@ def _load_dialects_of(pipeline: str, context: Context) -> None:
     host.passmanager.PassManager.parse(f"builtin.module({pipeline})", context).run(empty.operation)
 
 
-_COMPANION_DIALECTS = {"_chlo": "register_dialect", "_sdy": "register_dialect", "_mlirHlo": "register_mhlo_dialect"}
-
-
 @functools.cache
 def default_bindings() -> Bindings:
-    """The bindings named by the environment variable, else the official wheel if it is usable, else jaxlib's."""
+    """The bindings named by the environment variable, else the official wheel if it can do all that jaxlib's can."""
     if root := os.environ.get(ENVIRONMENT_VARIABLE):
         try:
             return _load(root)
         except Exception as error:
             raise UsageError(f"{ENVIRONMENT_VARIABLE}={root} names no usable StableHLO bindings: {error}") from error
+    jaxlib = _load(_JAXLIB) if importlib.util.find_spec("jaxlib") else None
+    if jaxlib and _OFFICIAL not in sys.modules and not importlib.util.find_spec(_OFFICIAL):
+        return jaxlib
     try:
-        return _load(_OFFICIAL)
-    except Exception:  # Other projects use the name `mlir` too, and fail in their own ways.
-        return _load(_JAXLIB)
+        official = _load(_OFFICIAL)
+        if not jaxlib or not (shortfalls := _shortfalls(official, jaxlib)):
+            return official
+        reason = f"{'; '.join(shortfalls)}. {ENVIRONMENT_VARIABLE}={_OFFICIAL} selects it all the same"
+    except Exception as error:  # Other projects use the name `mlir` too, and fail in their own ways.
+        reason = f"it does not load as StableHLO's bindings: {type(error).__name__}: {error}"
+        if not jaxlib:
+            raise UsageError("no StableHLO bindings are installed: run `pip install jaxlib`") from error
+    return dataclasses.replace(jaxlib, passed_over=f"{_OFFICIAL} ({reason})")
 
 
 def _load(root: str) -> Bindings:
@@ -82,10 +99,30 @@ def _load(root: str) -> Bindings:
         f"{root}.{'_mlir_libs._stablehlo' if root == _JAXLIB else 'dialects.stablehlo'}"
     )
     host = host_of(importlib.import_module(f"{root}.ir").Context())
-    if not (hasattr(stablehlo, "eval_module") and hasattr(host.rewrite, "walk_and_apply_patterns")):
-        raise ImportError("they lack the interpreter or the pattern driver")
+    if not hasattr(stablehlo, "eval_module"):
+        raise ImportError("they lack the interpreter")
     stablehlo.register_stablehlo_passes()
     return Bindings(root, host, stablehlo)
+
+
+def _shortfalls(bindings: Bindings, other: Bindings) -> list[str]:
+    """What makes `bindings` refuse some input that `other` reads."""
+    version, other_version = (each.stablehlo.get_current_version() for each in (bindings, other))
+    lacking = [
+        dialect
+        for dialect, (library, _) in _COMPANION_DIALECTS.items()
+        if _library(other.host, library) and not _library(bindings.host, library)
+    ]
+    is_older = version_numbers(version) < version_numbers(other_version)
+    return [
+        *[f"its StableHLO {version} is older than {other_version}"] * is_older,
+        *[f"it lacks the dialects {', '.join(lacking)}"] * bool(lacking),
+    ]
+
+
+def version_numbers(text: str) -> tuple[int, ...]:
+    """The three numbers of a StableHLO version, or none if the text is no version."""
+    return tuple(map(int, text.split("."))) if re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){2}", text) else ()
 
 
 def has_torch_mlir() -> bool:

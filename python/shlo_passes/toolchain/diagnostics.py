@@ -30,12 +30,12 @@ def captured_errors(context: Context, source_name: str | None = None) -> Iterato
             lines.append(_line(diagnostic, source_name))
         return True
 
-    was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    context.emit_error_diagnostics = True
     try:
         with context.attach_diagnostic_handler(note):
             yield lines
     finally:
-        context.emit_error_diagnostics = was_emitting
+        context.emit_error_diagnostics = False
 
 
 def _line(diagnostic: Any, source_name: str | None) -> str:

@@ -10,7 +10,7 @@ from shlo_passes.toolchain.source import STDIN, Source
 from shlo_patterns.core.calls import is_public, symbol_name
 from shlo_patterns.core.errors import InputError, UsageError
 from shlo_patterns.core.host import Context, Location, Module, Operation, host_of
-from shlo_patterns.core.remarks import UNNAMED_SOURCE, file_name_of
+from shlo_patterns.core.remarks import UNNAMED_SOURCE
 from shlo_patterns.core.spelling import nearest
 from shlo_patterns.core.walking import body_of, walk
 
@@ -94,17 +94,19 @@ def _parse(source: Source, context: Context) -> Module:
             module = ir.Module.parse(source.data, context)
         except ir.MLIRError:
             raise InputError("\n".join(errors) or f"{source.name}: error: cannot parse it") from None
-    if source.name != STDIN and not source.is_bytecode:
-        _name_locations(module, source.name)
-    return module
+    return module if source.name == STDIN or source.is_bytecode else _with_file_name(module, source.name)
 
 
-def _name_locations(module: Module, name: str) -> None:
+def _with_file_name(module: Module, name: str) -> Module:
     """Puts the file's name into the locations. The parser calls text that it is given in memory `-`."""
     ir = host_of(module).ir
+    if not hasattr(ir.BlockArgument, "set_location"):  # Bindings of 2025 cannot change a location in place.
+        text = module.operation.get_asm(binary=True, enable_debug_info=True, print_generic_op_form=True)
+        quoted = str(ir.StringAttr.get(name, module.context)).encode()
+        return ir.Module.parse(text.replace(b'loc("-":', b"loc(" + quoted + b":"), module.context)
 
     def named(location: Location) -> Location:
-        if isinstance(location, ir.FileLineColLoc) and file_name_of(location) == UNNAMED_SOURCE:
+        if str(location).startswith(f'loc("{UNNAMED_SOURCE}":'):
             return ir.Location.file(name, location.start_line, location.start_col, context=module.context)
         return location
 
@@ -112,3 +114,4 @@ def _name_locations(module: Module, name: str) -> None:
         op.location = named(op.location)
         for argument in (argument for region in op.regions for block in region for argument in block.arguments):
             argument.set_location(named(argument.location))
+    return module

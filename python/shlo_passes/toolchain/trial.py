@@ -10,6 +10,7 @@ from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.toolchain.limits import check_nesting, skeleton_of
 from shlo_passes.toolchain.reading import read_trusted_bytecode
 from shlo_passes.toolchain.source import Source
+from shlo_passes.toolchain.writing import Output
 from shlo_patterns.core.errors import InputError
 
 _TRIAL_SECONDS = 600
@@ -42,4 +43,4 @@ def _child(allow_unregistered: bool) -> None:
     except InputError as error:
         sys.stdout.buffer.write(str(error).encode())
         sys.exit(_REFUSED)
-    sys.stdout.buffer.write(module.operation.get_asm(binary=True, large_elements_limit=16, large_resource_limit=16))
+    sys.stdout.buffer.write(Output(elements_limit=16, resource_limit=16).render(module))

@@ -2,11 +2,10 @@
 
 import importlib
 import io
-import re
 import warnings
 from dataclasses import dataclass
 
-from shlo_passes.toolchain.bindings import default_bindings
+from shlo_passes.toolchain.bindings import default_bindings, version_numbers
 from shlo_passes.toolchain.diagnostics import captured_errors
 from shlo_passes.toolchain.reading import entry_function, in_default_bindings
 from shlo_patterns.core.calls import symbol_name
@@ -27,6 +26,11 @@ class Output:
     debug_info: bool = False
     target_version: str | None = None
     entry: str | None = None
+    local_scope: bool = False
+    elements_limit: int | None = None
+    """Text leaves out the data of a constant with more elements than this."""
+    resource_limit: int | None = None
+    """Text leaves out a resource with more characters than this."""
 
     def __post_init__(self) -> None:
         if self.target_version is None:
@@ -35,7 +39,7 @@ class Output:
             raise UsageError("--target-version goes with --emit=portable")
         stablehlo = default_bindings().stablehlo
         oldest, newest = stablehlo.get_minimum_version(), stablehlo.get_current_version()
-        if not _version(oldest) <= _version(self.target_version) <= _version(newest):
+        if not version_numbers(oldest) <= version_numbers(self.target_version) <= version_numbers(newest):
             raise UsageError(f"--target-version={self.target_version} is not a version from {oldest} to {newest}")
 
     def render(self, module: Module) -> bytes:
@@ -48,11 +52,16 @@ class Output:
             return portable_artifact(in_default_bindings(module), self.target_version)
         if self.format in ("hlo", "hlo-proto"):
             return self._hlo(in_default_bindings(module))
+        # In bindings of 2025, the limit on elements is the limit on resources too.
+        has_two_limits = "large_resource_limit" in module.operation.get_asm.__doc__
         text: bytes = module.operation.get_asm(
             binary=True,
             enable_debug_info=self.debug_info,
             print_generic_op_form=self.format == "generic",
             assume_verified=True,
+            use_local_scope=self.local_scope,
+            large_elements_limit=self.elements_limit,
+            **({"large_resource_limit": self.resource_limit} if has_two_limits else {}),
         )
         return text
 
@@ -101,7 +110,3 @@ def portable_artifact(module: Module, target_version: str | None = None) -> byte
             return bytes(stablehlo.serialize_portable_artifact(module, version, allow_other_dialects=True))
         except ValueError:
             raise InputError("\n".join([*errors, f"error: cannot write the module as StableHLO {version}"])) from None
-
-
-def _version(text: str) -> tuple[int, ...]:
-    return tuple(map(int, text.split("."))) if re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){2}", text) else ()

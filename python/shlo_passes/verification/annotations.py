@@ -2,7 +2,7 @@
 
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.ops import SHARDING_IDENTITIES
-from shlo_patterns.core.walking import has_uses, walk
+from shlo_patterns.core.walking import attribute_names, has_uses, walk
 
 _IDENTITY_CALLS = ("Sharding", "LayoutConstraint", "annotate_device_placement", "xla.sdy.FuncResultSharding")
 _REMARK_CALLS = ("check.", "shape_assertion", "xla.sdy.ShardingGroup")
@@ -20,5 +20,5 @@ def strip_annotations(function: Operation) -> None:
         ):
             op.erase()
         else:
-            for name in [name for name in op.attributes if "." in name or name in ("arg_attrs", "res_attrs")]:
+            for name in [name for name in attribute_names(op) if "." in name or name in ("arg_attrs", "res_attrs")]:
                 del op.attributes[name]

@@ -33,7 +33,22 @@ def test_the_rewrites_run_through_an_import_root_named_mlir(tmp_path):
 
 @pytest.mark.parametrize("source", ["", "raise RuntimeError('a broken installation')"])
 def test_an_mlir_without_stablehlo_falls_back_to_jaxlib(tmp_path, source):
-    assert "bindings: jaxlib.mlir (" in tool_process("--version", env=with_package(tmp_path, "mlir", source)).stdout
+    version = tool_process("--version", env=with_package(tmp_path, "mlir", source)).stdout
+    assert "bindings: jaxlib.mlir (" in version
+    assert "passed over: mlir (it does not load" in version
+
+
+@pytest.mark.slow
+def test_an_independent_build_that_lacks_a_dialect_is_used_only_on_request(tmp_path):
+    environment = with_package(tmp_path, "mlir", ALIAS_OF_JAXLIB.replace("jaxlib", "litert_converter"))
+    version = tool_process("--version", env=environment).stdout
+    assert "bindings: jaxlib.mlir (" in version
+    assert "it lacks the dialects chlo, sdy, mhlo. SHLO_PASSES_BINDINGS=mlir selects it" in version
+    assert tool_process(input='sdy.mesh @mesh = <["x"=2]>', env=environment).returncode == 0
+    environment["SHLO_PASSES_BINDINGS"] = "mlir"
+    assert "bindings: mlir (" in tool_process("--version", env=environment).stdout
+    run = tool_process(EXAMPLES / "gather_1.mlir", "--legalize=illegal=gather", "--verify", env=environment)
+    assert (run.returncode, "1 equal on the interpreter" in run.stderr) == (0, True), run.stderr
 
 
 def test_the_environment_overrides_the_choice(tmp_path):

@@ -15,6 +15,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.ops import ELEMENTWISE, MOVED_OPERANDS
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F64, DType, dtype_named, element_type, shape_of
+from shlo_patterns.core.walking import attribute_names
 
 _C128 = dtype_named("complex<f64>")
 # On an interval, each has its extremes at the two ends, or gives NaN at one of them.
@@ -203,7 +204,7 @@ class Rules:
 
     def _again(self, op: Operation, operands: Sequence[Tensor], dtype: DType | None = None) -> Tensor:
         type_ = self._b.type(shape_of(op.result), dtype or widened(element_type(op.result)))
-        attributes = {name: op.attributes[name] for name in op.attributes if name != "algorithm"}
+        attributes = {name: op.attributes[name] for name in attribute_names(op) if name != "algorithm"}
         return self._b.tensor(self._b.create(op.name, operands, [type_], attributes).result)
 
     def _below_overflow(self, size: Tensor, dtype: DType) -> Tensor:

@@ -19,7 +19,7 @@ from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.host import Block, Operation, Type, Value
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F64, element_type, shape_of
-from shlo_patterns.core.walking import body_of, free_values, terminator_of, walk
+from shlo_patterns.core.walking import attribute_names, body_of, free_values, terminator_of, walk
 
 
 def return_bounds(function: Operation, program: Program) -> tuple[tuple[int, ...], str | None]:
@@ -125,7 +125,7 @@ class _Rebuilder:
         return [self._rules.unless_in_doubt(x, deciders) if isinstance(x, Bounded) else x for x in results]
 
     def _create(self, op: Operation, operands: Sequence[Tensor], regions: Sequence[Region]) -> list[Term]:
-        attributes = {name: op.attributes[name] for name in op.attributes}
+        attributes = {name: op.attributes[name] for name in attribute_names(op)}
         created = self._b.create(op.name, operands, self._types(op.results), attributes, regions)
         return self._gather(self._b.results(created), op.results)
 

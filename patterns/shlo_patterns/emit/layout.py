@@ -45,6 +45,15 @@ def reshaped(b: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
     return x.reshape(shape)
 
 
+def window_of(b: Builder, tensor: Tensor, starts: Sequence[int], sizes: Sequence[Size]) -> Tensor:
+    """The slice of these sizes, any of which may be dynamic, that begins at `starts`."""
+    limits = [size + start if start else size for start, size in zip(starts, sizes, strict=True)]
+    if DYNAMIC not in tensor.shape:
+        return tensor[tuple(map(slice, starts, limits))]
+    vectors = [b.shape_tensor(vector) for vector in (starts, limits, [1] * tensor.rank)]
+    return b.op("real_dynamic_slice", [tensor, *vectors], shape_from(sizes), tensor.dtype)
+
+
 def splice(b: Builder, tensor: Tensor, part: Tensor, dim: int, start: int) -> Tensor:
     """`tensor`, with `part` in place of a span of one dimension."""
     stop = start + part.shape[dim]

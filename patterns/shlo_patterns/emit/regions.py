@@ -30,7 +30,7 @@ def lanewise_ops(block: Block, depth: int = 0) -> int:
             count += lanewise_ops(body_of(callee(op)), depth + 1)
         else:
             element_type(op.result)
-            count += 1 + (op.name in CONSTANTS) + 2 * _can_trap(op)
+            count += 1 + (op.name in CONSTANTS) + 2 * can_trap(op)
     return count
 
 
@@ -63,11 +63,11 @@ class Lanes:
             return [b.tensor(b.clone(op, {}).result).broadcast(self._like.sizes())]
         if op.name in _IDENTITIES:
             return operands
-        if self._active is not None and _can_trap(op):
+        if self._active is not None and can_trap(op):
             operands[1] = b.select(self._active, operands[1], 1)
         return [b.reapply(op, operands)]
 
 
-def _can_trap(op: Operation) -> bool:
+def can_trap(op: Operation) -> bool:
     """An integer division by zero stops some back ends, even in a lane whose result is not used."""
     return op.name in _DIVISIONS and element_type(op.result).is_integer

@@ -70,16 +70,35 @@ class LowerAccess(Planner[Lowering]):
         )
 
     def _ranked(
-        self, strategies: Iterable[Strategy[Subject]], subject: Subject, access: Access
+        self,
+        strategies: Iterable[Strategy[Subject]],
+        subject: Subject,
+        access: Access,
+        first: Sequence[Strategy[Subject]] = (),
     ) -> Iterator[Lowering | Decline]:
-        """The reason of each strategy that does not apply, and then the plans within the budget, cheapest first."""
+        """The reason of each strategy that does not apply, and then the plans within the budget, cheapest first.
+
+        The plans of the strategies `first` come before the others, whatever their price.
+        """
         lowerings = []
         for strategy in strategies:
             try:
                 lowerings += [Lowering(access, strategy.name, plan) for plan in self._allowed(strategy, subject)]
             except Decline as reason:
                 yield Decline(f"{strategy.name}: {reason}")
-        yield from sorted(lowerings, key=lambda lowering: self._rank(lowering.plan.cost))
+        preferred = {strategy.name for strategy in first}
+        yield from sorted(lowerings, key=lambda each: (each.strategy not in preferred, self._rank(each.plan.cost)))
+
+    def _illegal_forms(self, op: Operation) -> set[str]:
+        return {rule.form for rule in self.target.why_illegal(op) if rule.form}
+
+    def _stays_native(self, op: Operation) -> bool:
+        """Whether the back end has the op and refuses only some variants, so that its own kernel is the best choice.
+
+        The prices are XLA's, where a loop of slices is as fast as a gather.
+        """
+        forms = self._illegal_forms(op)
+        return bool(forms) and forms.isdisjoint(("gather.non_embedding", "scatter.non_rows"))
 
     def _rank(self, cost: Cost) -> tuple[bool, float]:
         return self.avoids_loops and cost.steps > 0, cost.price

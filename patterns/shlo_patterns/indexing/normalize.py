@@ -1,11 +1,9 @@
 """Reads each indexing op as an `Access`."""
 
 import dataclasses
-from collections.abc import Sequence
 
+from shlo_patterns.analysis.indexing_ops import IndexingOp, merged_shape
 from shlo_patterns.analysis.known_values import KnownIndices
-from shlo_patterns.core.dimension_numbers import interleave, without
-from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.types import DYNAMIC, Shape, element_type, shape_of
@@ -14,60 +12,21 @@ from shlo_patterns.indexing.access import Access, Bounds, Dim
 
 def gather_access(op: Operation) -> Access:
     """Reads a `gather` or a `dynamic_gather`."""
-    numbers, known = GatherDims.from_op(op), KnownIndices()
-    operand, indices, *run_time_sizes = op.operands
-    operand_shape = shape_of(operand)
-    if run_time_sizes:
-        found = [known.component(run_time_sizes[0], 0, dim) for dim in range(len(operand_shape))]
-        sizes = [DYNAMIC if size is None else int(size) for size in found]
-        for dim, (size, room) in enumerate(zip(sizes, operand_shape, strict=True)):
-            if found[dim] is not None and (size < 0 or size > room != DYNAMIC):
-                raise Decline(f"the slice size {size} does not fit operand dimension {dim}")
-    else:
-        sizes = list(op.attributes["slice_sizes"])
-    windows = without(sizes, [*numbers.collapsed_slice_dims, *numbers.operand_batching_dims])
-    shape = interleave(without(shape_of(indices), [numbers.index_vector_dim]), windows, numbers.offset_dims)
-    shape = list(_merged(shape, shape_of(op.result)))
-    grid = without(range(len(shape)), numbers.offset_dims)
-    batch_axes = [grid[dim - (dim > numbers.index_vector_dim)] for dim in numbers.start_indices_batching_dims]
-    batching = dict(zip(numbers.operand_batching_dims, batch_axes, strict=True))
-    access = Access(
-        _dims(operand_shape, shape, grid, numbers.collapsed_slice_dims, batching, numbers.start_index_map),
-        tuple(shape),
-        tuple(grid),
-        "clamp",
-        dtypes=(element_type(operand),),
-        operands=(operand,),
-        indices=(indices,),
-        vector_dim=numbers.index_vector_dim,
-        slice_sizes=run_time_sizes[0] if run_time_sizes else None,
-    )
-    return _finished(access, known)
+    gather, known = IndexingOp.of(op), KnownIndices()
+    if op.name == "stablehlo.gather":
+        return _finished(_access(gather, gather.data_shape, "clamp"), known)
+    found = [known.component(op.operands[2], 0, dim) for dim in range(len(gather.operand_shape))]
+    sizes = [DYNAMIC if size is None else int(size) for size in found]
+    for dim, (size, room) in enumerate(zip(sizes, gather.operand_shape, strict=True)):
+        if found[dim] is not None and (size < 0 or size > room != DYNAMIC):
+            raise Decline(f"the slice size {size} does not fit operand dimension {dim}")
+    access = _access(gather, merged_shape(gather.data_shape, gather.data_shape_for(sizes)), "clamp")
+    return _finished(dataclasses.replace(access, slice_sizes=op.operands[2]), known)
 
 
 def scatter_access(op: Operation, bounds: Bounds) -> Access:
-    numbers, count = ScatterDims.from_op(op), len(op.results)
-    values = tuple(op.operands)
-    inputs, indices, updates = values[:count], values[count], values[count + 1 :]
-    unknown = [DYNAMIC] * len(numbers.update_window_dims)
-    shape = interleave(without(shape_of(indices), [numbers.index_vector_dim]), unknown, numbers.update_window_dims)
-    shape = list(_merged(shape, *map(shape_of, updates)))
-    grid = without(range(len(shape)), numbers.update_window_dims)
-    batch_axes = [grid[dim - (dim > numbers.index_vector_dim)] for dim in numbers.scatter_indices_batching_dims]
-    batching = dict(zip(numbers.input_batching_dims, batch_axes, strict=True))
-    operand_shape = _merged(*map(shape_of, inputs))
-    access = Access(
-        _dims(operand_shape, shape, grid, numbers.inserted_window_dims, batching, numbers.scatter_dims_to_operand_dims),
-        tuple(shape),
-        tuple(grid),
-        bounds,
-        dtypes=tuple(map(element_type, op.results)),
-        operands=inputs,
-        indices=(indices,),
-        vector_dim=numbers.index_vector_dim,
-        updates=updates,
-    )
-    return _finished(access, KnownIndices())
+    scatter = IndexingOp.of(op)
+    return _finished(_access(scatter, scatter.data_shape, bounds), KnownIndices())
 
 
 def slice_access(op: Operation) -> Access:
@@ -75,36 +34,25 @@ def slice_access(op: Operation) -> Access:
     operand, *starts = op.operands
     updates = (starts.pop(0),) if op.name == "stablehlo.dynamic_update_slice" else ()
     shape = shape_of(updates[0]) if updates else tuple(op.attributes["slice_sizes"])
-    dims = _dims(shape_of(operand), shape, grid=[], collapsed=[], batching={}, index_map=range(len(shape)))
+    dims = tuple(Dim(size, shape[dim], window_axis=dim, component=dim) for dim, size in enumerate(shape_of(operand)))
     access = Access(dims, shape, (), "clamp", (element_type(operand),), (operand,), tuple(starts), updates=updates)
     return _finished(access, KnownIndices())
 
 
-def _dims(
-    operand: Shape,
-    shape: Sequence[int],
-    grid: Sequence[int],
-    collapsed: Sequence[int],
-    batching: dict[int, int],
-    index_map: Sequence[int],
-) -> tuple[Dim, ...]:
-    windowed = without(range(len(operand)), [*collapsed, *batching])
-    window_axes = dict(zip(windowed, without(range(len(shape)), grid), strict=True))
-    return tuple(
+def _access(x: IndexingOp, shape: Shape, bounds: Bounds) -> Access:
+    index_map, batch_axes = x.numbers.index_map, x.batch_axes
+    dims = tuple(
         Dim(
             size,
-            window=shape[window_axes[dim]] if dim in window_axes else 1,
-            window_axis=window_axes.get(dim),
+            window=shape[x.window_axes[dim]] if dim in x.window_axes else 1,
+            window_axis=x.window_axes.get(dim),
             component=index_map.index(dim) if dim in index_map else None,
-            batch_axis=batching.get(dim),
+            batch_axis=batch_axes.get(dim),
         )
-        for dim, size in enumerate(operand)
+        for dim, size in enumerate(x.operand_shape)
     )
-
-
-def _merged(*shapes: Sequence[int]) -> Shape:
-    """The static sizes that any of several equal shapes has."""
-    return tuple(max(sizes) for sizes in zip(*shapes, strict=True))
+    dtypes = tuple(map(element_type, x.op.results))
+    return Access(dims, shape, tuple(x.grid), bounds, dtypes, x.operands, (x.indices,), x.numbers.vector_dim, x.updates)
 
 
 def _finished(access: Access, known: KnownIndices) -> Access:

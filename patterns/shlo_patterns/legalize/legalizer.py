@@ -167,7 +167,7 @@ def _in_order(patterns: Sequence[Pattern[Any]], broken: Sequence[Rule]) -> list[
     """The patterns that can help. Those for any op change types and ranks; the others replace the op by other ops."""
     retyping = [p for p in patterns if p.root == ANY_OP] if any(rule.is_about_tensors for rule in broken) else []
     replacing = [p for p in patterns if p.root != ANY_OP]
-    if not all(rule.is_about_tensors for rule in broken):
+    if any(rule.form or not rule.is_about_tensors for rule in broken):
         return replacing + retyping
     return retyping + replacing if any(rule.op or not rule.type for rule in broken) else retyping
 

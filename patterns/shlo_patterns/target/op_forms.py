@@ -6,15 +6,10 @@ from dataclasses import dataclass
 from shlo_patterns.analysis.regions import reduction_kind
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.constants import constant_scalar
-from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.identities import identity_of
-from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
-
-LOOKUP_DIMS = GatherDims(offset_dims=[2], collapsed_slice_dims=[0], start_index_map=[0], index_vector_dim=2)
-ROW_DIMS = ScatterDims(
-    update_window_dims=[1], inserted_window_dims=[0], scatter_dims_to_operand_dims=[0], index_vector_dim=1
-)
+from shlo_patterns.core.types import element_type, shape_of
+from shlo_patterns.target.indexing_forms import INDEXING_FORMS
 
 
 @dataclass(frozen=True)
@@ -22,24 +17,6 @@ class OpForm:
     description: str
     """What follows the op's name in a sentence, as in "pad with interior padding"."""
     holds: Callable[[Operation], object]
-
-
-def _is_lookup(op: Operation) -> bool:
-    """The indices must be signed, since back ends misread others."""
-    if op.name != "stablehlo.gather" or GatherDims.from_op(op) != LOOKUP_DIMS:
-        return False
-    table, indices = op.operands
-    whole_rows = list(op.attributes["slice_sizes"]) == [1, shape_of(table)[1]]
-    return whole_rows and shape_of(indices)[2:] in ((), (1,)) and not element_type(indices).is_unsigned
-
-
-def _is_row_scatter(op: Operation) -> bool:
-    """The indices must be signed here too."""
-    if ScatterDims.from_op(op) != ROW_DIMS:
-        return False
-    table, indices, updates = (op.operands[index] for index in (0, len(op.results), len(op.results) + 1))
-    whole_rows = shape_of(updates)[1:] == shape_of(table)[1:] != (DYNAMIC,)
-    return whole_rows and shape_of(indices)[1:] in ((), (1,)) and not element_type(indices).is_unsigned
 
 
 def _any_above_one(attribute: str) -> Callable[[Operation], bool]:
@@ -80,13 +57,13 @@ _PADDED = OpForm("with padding", lambda op: any(_paddings(op)))
 _NEGATIVE_PADDING = OpForm("with negative padding", lambda op: min(_paddings(op), default=0) < 0)
 
 FORMS: dict[str, OpForm] = {
+    **{name: OpForm(*form) for name, form in INDEXING_FORMS.items()},
     "convolution.batch_grouped": OpForm("with batch groups", lambda op: op.attributes["batch_group_count"].value > 1),
     "convolution.dilated": OpForm("with a dilated kernel", _any_above_one("rhs_dilation")),
     "convolution.grouped": OpForm("with feature groups", lambda op: op.attributes["feature_group_count"].value > 1),
     "convolution.negative_padding": _NEGATIVE_PADDING,
     "convolution.reversed": OpForm("with a reversed window", lambda op: any(integers(op, "window_reversal"))),
     "convolution.transposed": OpForm("with a dilated input", _any_above_one("lhs_dilation")),
-    "gather.non_embedding": OpForm("that is no embedding lookup", lambda op: not _is_lookup(op)),
     "pad.interior": OpForm("with interior padding", lambda op: any(integers(op, "interior_padding"))),
     "pad.negative": OpForm(
         "with negative padding",
@@ -105,8 +82,6 @@ FORMS: dict[str, OpForm] = {
     "reduce_window.overlapping": _OVERLAPPING,
     "reduce_window.padded": _PADDED,
     "reduce_window.variadic": _VARIADIC,
-    "scatter.non_rows": OpForm("that does not write whole rows of a matrix", lambda op: not _is_row_scatter(op)),
-    "scatter.variadic": _VARIADIC,
     "select_and_scatter.overlapping": _OVERLAPPING,
     "select_and_scatter.padded": _PADDED,
     "sort.variadic": _VARIADIC,

@@ -14,6 +14,7 @@ from shlo_patterns.core.ops import LOOPS
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.fmod.patterns import remainder_patterns
 from shlo_patterns.indexing.gather.patterns import LowerDynamicSlice, LowerGather
+from shlo_patterns.indexing.restate.patterns import ClampStarts, RestateIndexing
 from shlo_patterns.indexing.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
 from shlo_patterns.legalize.check import illegal_kinds, require_legal
 from shlo_patterns.legalize.legalizer import Legalizer
@@ -100,6 +101,8 @@ class Legalize(Pass):
     def _op_patterns(self, target: Target) -> Sequence[Pattern[Any]]:
         budget = self._budget()
         return [
+            RestateIndexing(target, drops_windows=self.partial_windows == "drop"),
+            ClampStarts(target),
             LowerGather(budget, target),
             LowerScatter(budget, target, "auto", self.partial_windows),
             LowerDynamicSlice(budget, target),

@@ -207,7 +207,7 @@ def draw_scatter(rng, largest=4, constant=None):
 
 
 def assert_within_stated_ops(names, remarks):
-    if len(remarks) == 1 and remarks[0].rewritten:
+    if len(remarks) == 1 and remarks[0].rewritten and remarks[0].pattern.startswith("Lower"):
         around = 4  # The module, the function, its return and its constant indices.
         assert len(names) - around <= int(re.search(r"at most (\d+) ops", remarks[0].message)[1]), remarks[0].message
 

@@ -9,7 +9,7 @@ from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
-from shlo_patterns.target.op_forms import LOOKUP_DIMS
+from shlo_patterns.target.indexing_forms import LOOKUP_DIMS
 
 
 def plans(access: Access, budget: Budget) -> Iterator[Plan]:

@@ -11,7 +11,7 @@ from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DType, element_type
 from shlo_patterns.core.walking import body_of, free_values, is_pure, producer, walk
-from shlo_patterns.emit.regions import Lanes, lanewise_ops
+from shlo_patterns.emit.regions import Lanes, can_trap, lanewise_ops
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ class Fold:
     def rounds(self) -> bool:
         """Whether regrouping the updates can change the result."""
         return self.op in ("add", "subtract", "multiply") and (self.dtype.is_float or self.dtype.is_complex)
+
+    def commutative(self, terms: Tensor) -> tuple[str, Tensor]:
+        """The op and its terms, with a subtraction turned into a sum."""
+        if self.op != "subtract":
+            return self.op, terms
+        return "add", 0 - terms if terms.dtype.is_integer else -terms
 
 
 class Computation:
@@ -55,18 +61,21 @@ class Computation:
     def ignores_order(self) -> bool:
         return self.folds is not None and not any(fold.op == "assign" or fold.rounds for fold in self.folds)
 
+    @property
+    def may_trap(self) -> bool:
+        return any(map(can_trap, self._inner_ops()))
+
     def require_lanewise(self) -> None:
         if self.not_lanewise:
             raise Decline(self.not_lanewise)
 
     def require_pure(self) -> None:
         """Declines a computation with side effects, since a lowering also runs it on updates that it then drops."""
-        for holder in self._op, *functions_called([self._op]).values():
-            for inner in walk(holder)[1:]:
-                if inner.name == "func.call":
-                    callee(inner)  # Declines a function whose body we cannot see.
-                elif inner.name != "func.return" and not len(inner.regions) and not is_pure(inner):
-                    raise Decline(f"the update computation holds {inner.name}, which may have an effect")
+        for inner in self._inner_ops():
+            if inner.name == "func.call":
+                callee(inner)  # Declines a function whose body we cannot see.
+            elif inner.name != "func.return" and not len(inner.regions) and not is_pure(inner):
+                raise Decline(f"the update computation holds {inner.name}, which may have an effect")
 
     def apply(self, b: Builder, olds: Sequence[Tensor], news: Sequence[Tensor], where: Tensor | None) -> list[Tensor]:
         """The updated values, for tensors of one shape. Where `where` is false, the old ones, bit for bit."""
@@ -79,13 +88,16 @@ class Computation:
             results = Lanes(b, self._block, [*olds, *news], where).results
         return results if where is None else [b.select(where, *pair) for pair in zip(results, olds, strict=True)]
 
-    def terms(self, b: Builder, news: Sequence[Tensor], where: Tensor) -> list[Tensor]:
+    def terms(self, b: Builder, news: Sequence[Tensor], where: Tensor | None) -> list[Tensor]:
         """The term of each fold, for each update."""
         assert self.folds is not None
         if self._block is None:
             return list(news)
         lanes = Lanes(b, self._block, [*news, *news], where)
         return [lanes[fold.term] for fold in self.folds]
+
+    def _inner_ops(self) -> list[Operation]:
+        return [inner for holder in (self._op, *functions_called([self._op]).values()) for inner in walk(holder)[1:]]
 
     def _folds(self) -> list[Fold] | None:
         if self._block is None:

@@ -136,9 +136,7 @@ class _Folded(_Method):
         if fold.op == "assign":
             hit, [last] = _last_updates(b, table, numbers, [terms], self.group)
             return b.select(hit, last, table)
-        op = fold.op
-        if op == "subtract":
-            op, terms = "add", 0 - terms if terms.dtype.is_integer else -terms
+        op, terms = fold.commutative(terms)
         if self._uses_products(fold, numbers.shape[1]):
             return add_rows(b, table, numbers, terms, self.group or 1)
         return reduce_rows(b, table, hits_of(b, numbers, table.size(1)), terms, op)

@@ -11,7 +11,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import shape_of
 from shlo_patterns.indexing.lowering import LowerAccess, Lowering, Strategy
 from shlo_patterns.indexing.normalize import scatter_access, slice_access
-from shlo_patterns.indexing.scatter import loop, onehot, rows, shifts, slices, static
+from shlo_patterns.indexing.scatter import loop, merged, onehot, rows, shifts, slices, static
 from shlo_patterns.indexing.scatter.computation import Computation
 from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.legalize.plans import Plan
@@ -22,6 +22,7 @@ PartialWindows: TypeAlias = Literal["apply", "drop"]
 
 _STATIC = Strategy("static", static.plans)
 _ROWS = Strategy("rows", rows.plans, built_on=("scatter",))
+_MERGED = Strategy("merged", merged.plans, built_on=("gather", "scatter"))
 _SLICES = Strategy("slices", slices.plans, built_on=("dynamic_slice", "dynamic_update_slice"))
 _SHIFTS = Strategy("shifts", shifts.plans)
 _ONEHOT = Strategy("onehot", onehot.plans)
@@ -33,6 +34,8 @@ _STRATEGIES: dict[ScatterStrategy, list[Strategy[Scatter]]] = {
     "onehot": [_ONEHOT],
     "loop": [_LOOP],
 }
+_COMPUTATION_FORMS = {"scatter.combining", "scatter.custom_body", "scatter.variadic"}
+"""A row scatter would have these forms too."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +50,23 @@ class LowerScatter(LowerAccess):
     def plans(self, op: Operation) -> Iterator[Lowering | Decline]:
         access = scatter_access(op, "drop-windows" if self.partial_windows == "drop" else "drop-elements")
         unique = "unique_indices" in op.attributes and op.attributes["unique_indices"].value
-        return self._choose(Scatter(access, Computation(op), unique), _STRATEGIES[self.strategy])
+        scatter, strategies = Scatter(access, Computation(op), unique), _STRATEGIES[self.strategy]
+        if self._illegal_forms(op) & _COMPUTATION_FORMS:
+            return self._choose(scatter, [_MERGED if each is _ROWS else each for each in strategies])
+        return self._choose(scatter, strategies, first=[_STATIC, _ROWS] * self._stays_native(op))
 
     def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
         results = lowering.plan.build(b)
         return results if shape_of(lowering.access.operands[0]) else [result.reshape([]) for result in results]
 
-    def _choose(self, scatter: Scatter, strategies: Sequence[Strategy[Scatter]]) -> Iterator[Lowering | Decline]:
+    def _choose(
+        self, scatter: Scatter, strategies: Sequence[Strategy[Scatter]], first: Sequence[Strategy[Scatter]] = ()
+    ) -> Iterator[Lowering | Decline]:
         access = scatter.access
         if access.is_empty:
             yield Lowering(access, "empty", Plan(Cost(3 * len(access.operands)), access.operand_tensors))
         else:
-            yield from self._ranked(strategies, scatter, access)
+            yield from self._ranked(strategies, scatter, access, first)
 
 
 class LowerDynamicUpdateSlice(LowerScatter):

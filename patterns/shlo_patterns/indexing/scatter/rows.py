@@ -9,7 +9,7 @@ from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
-from shlo_patterns.target.op_forms import ROW_DIMS
+from shlo_patterns.target.indexing_forms import ROW_DIMS
 
 
 def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:

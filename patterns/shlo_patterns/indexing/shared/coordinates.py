@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Size, Tensor, product
 from shlo_patterns.core.types import DYNAMIC, I32, I64, DType
-from shlo_patterns.emit.layout import arrange, resized
+from shlo_patterns.emit.layout import arrange, resized, window_of
 from shlo_patterns.indexing.access import Access
 
 
@@ -139,9 +139,6 @@ def _element(b: Builder, tensor: Tensor, dim: int, position: int) -> Tensor:
     """The slice of size 1 at `position` of one dimension."""
     if tensor.shape[dim] == 1:
         return tensor
-    if DYNAMIC not in tensor.shape:
-        return tensor.slice(dim, position, position + 1)
-    starts, limits, shape = [0] * tensor.rank, tensor.sizes(), list(tensor.shape)
-    starts[dim], limits[dim], shape[dim] = position, position + 1, 1
-    vectors = [b.shape_tensor(vector) for vector in (starts, limits, [1] * tensor.rank)]
-    return b.op("real_dynamic_slice", [tensor, *vectors], shape, tensor.dtype)
+    starts, sizes = [0] * tensor.rank, tensor.sizes()
+    starts[dim], sizes[dim] = position, 1
+    return window_of(b, tensor, starts, sizes)

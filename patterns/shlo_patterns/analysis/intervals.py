@@ -1,0 +1,58 @@
+"""Interval arithmetic for StableHLO's elementwise integer ops, on integers that do not wrap."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+Interval: TypeAlias = tuple[int, int]
+"""The least and the greatest value. A bool is 0 or 1."""
+
+
+def interval_of(kind: str, operands: Sequence[Interval]) -> Interval | None:
+    """Bounds on the result of `stablehlo.<kind>`, or None. They hold only if they fit the result's type."""
+    (a, b), (c, d) = operands[0], operands[-1]
+    match kind:
+        case "add":
+            return a + c, b + d
+        case "subtract":
+            return a - d, b - c
+        case "negate":
+            return -b, -a
+        case "abs":
+            return max(a, -b, 0), max(-a, b)
+        case "multiply":
+            return _spanning([x * y for x in (a, b) for y in (c, d)])
+        case "divide" if c > 0:
+            return _spanning([abs(x) // y * (-1 if x < 0 else 1) for x in (a, b) for y in (c, d)])
+        case "remainder" if c > 0:
+            return max(min(a, 0), 1 - d), min(max(b, 0), d - 1)
+        case "maximum":
+            return max(a, c), max(b, d)
+        case "minimum":
+            return min(a, c), min(b, d)
+        case "clamp":
+            return min(max(a, operands[1][0]), c), min(max(b, operands[1][1]), d)
+        case "sign":
+            return max(-1, min(a, 0)), 1
+        case "and" if max(a, c) >= 0:
+            return 0, min(high for low, high in operands if low >= 0)
+        case "shift_right_logical" | "shift_right_arithmetic" if min(a, c) >= 0:
+            return a >> min(d, 64), b >> min(c, 64)
+    return None
+
+
+def compared(direction: str, lhs: Interval, rhs: Interval) -> Interval:
+    """Whether a comparison is true for all values of its operands, and whether for some."""
+    if direction in ("GT", "GE"):
+        lhs, rhs = rhs, lhs
+    (a, b), (c, d) = lhs, rhs
+    always_equal, can_be_equal = a == b == c == d, a <= d and c <= b
+    outcomes = {"EQ": (always_equal, can_be_equal), "NE": (not can_be_equal, not always_equal)}
+    return outcomes.get(direction, (b < c, a < d) if direction in ("LT", "GT") else (b <= c, a <= d))
+
+
+def hull(intervals: Iterable[Interval]) -> Interval:
+    return _spanning([bound for interval in intervals for bound in interval])
+
+
+def _spanning(numbers: Sequence[int]) -> Interval:
+    return min(numbers), max(numbers)

@@ -14,6 +14,7 @@ from shlo_patterns.scan.build import solve
 from shlo_patterns.scan.chlo_scans import as_while
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.plan import ScanPlan, plan_for
+from shlo_patterns.scan.unrolling import UnrollBoundedLoop
 
 
 class Raising(NamedTuple):
@@ -105,7 +106,12 @@ def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
 
 def loop_removal_patterns(unroll_limit: int, max_ops: int) -> list[Pattern[Any]]:
     """For a back end without loops: raises a loop, or else unrolls it."""
-    return [RaiseLoop(ScanOptions()), UnrollLoop(unroll_limit, max_ops), ExpandChloScan(None)]
+    return [
+        RaiseLoop(ScanOptions()),
+        UnrollLoop(unroll_limit, max_ops),
+        UnrollBoundedLoop(unroll_limit, max_ops),
+        ExpandChloScan(None),
+    ]
 
 
 def _unrolled(b: Builder, loop: CountedLoop, steps: int) -> list[Value]:

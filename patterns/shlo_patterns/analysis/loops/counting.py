@@ -2,20 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from shlo_patterns.analysis.loops.carries import Carry
 from shlo_patterns.analysis.loops.graph import Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progression, Progressions
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.core.errors import Decline
-
-
-class Carry(NamedTuple):
-    """A value of a `while`: as a step finds it, as the step leaves it, and before the first step."""
-
-    before: Node
-    after: Node
-    initial: Node
 
 
 def trip_count(reader: Reader, condition: Node, carries: Sequence[Carry]) -> int:

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.buffers import Buffer, State
+from shlo_patterns.analysis.loops.carries import LoopGraph
 from shlo_patterns.analysis.loops.components import Component, components_of
-from shlo_patterns.analysis.loops.counting import Carry, counters, trip_count
-from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, in_order
+from shlo_patterns.analysis.loops.counting import counters, trip_count
+from shlo_patterns.analysis.loops.graph import Kind, Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progression, Progressions
-from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.analysis.loops.stores import Store, stores_of
 from shlo_patterns.analysis.loops.updates import WindowRestriction, history
 from shlo_patterns.analysis.loops.windows import Simplifier
+from shlo_patterns.core.attributes import comparison_direction
+from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
+from shlo_patterns.core.walking import body_of, producer, terminator_of
 
 _MAX_SKIPPED = 8
 
@@ -42,37 +45,18 @@ class Loop:
     """False if the sign of a zero may be lost."""
 
 
-class CountedLoop:
+class CountedLoop(LoopGraph):
     """A `while` whose trip count is known. Nothing else is asked of its body."""
 
     def __init__(self, op: Operation) -> None:
-        self.op = op
-        self._graph = graph = Graph()
-        self._reader = reader = Reader(graph)
-        initials = [reader.outside(value) for value in op.operands]
-        befores = [x if x.kind == Kind.UNKNOWN else graph.variable(x) for x in initials]
-        condition, body = (region.blocks[0] for region in op.regions)
-        afters = reader.block(body, befores)
-        unchanged = {x: initial for x, after, initial in zip(befores, afters, initials, strict=True) if after is x}
-        obstacles = len(reader.obstacles)
-        roots = [*reader.block(condition, befores), *befores, *afters]
-        if reader.obstacles[obstacles:]:
-            raise Decline(f"in its condition, {reader.obstacles[obstacles]}")
-        test, *nodes = graph.rebuild(roots, lambda old, new: unchanged.get(old, new))
-        self._carries = [Carry(*carry) for carry in zip(nodes, nodes[len(initials) :], initials, strict=False)]
-        self._changing = [carry for carry in self._carries if carry.before.kind == Kind.VARIABLE]
-        self.steps = trip_count(reader, test, self._changing)
-
-    @property
-    def relies_on(self) -> tuple[Operation, ...]:
-        """The ops before the loop from which facts were taken."""
-        return tuple(op for op in self._reader.consulted if op.name != "stablehlo.constant")
+        super().__init__(op)
+        self.steps = trip_count(self.reader, self.test, [*self.changing.values()])
 
     def analyse(self) -> Loop:
         """Takes apart a loop of two steps or more."""
-        if self._reader.obstacles:
-            raise Decline(self._reader.obstacles[0])
-        known = counters(self._reader, self._changing, self.steps)
+        if self.reader.obstacles:
+            raise Decline(self.reader.obstacles[0])
+        known = counters(self.reader, [*self.changing.values()], self.steps)
         afters = self._simplified(known, self.steps)
         try:
             return self._streamed(afters, known, 0)
@@ -84,12 +68,12 @@ class CountedLoop:
         return self._streamed(self._simplified(known, self.steps - skipped), known, skipped)
 
     def _simplified(self, known: dict[Node, Progression], steps: int) -> list[Node]:
-        simplify = Simplifier(self._reader, Progressions(self._reader, steps, known))
-        return self._graph.rebuild([carry.after for carry in self._carries], simplify)
+        simplify = Simplifier(self.reader, Progressions(self.reader, steps, known))
+        return self.graph.rebuild([carry.after for carry in self.carries], simplify)
 
     def _streamed(self, afters: Sequence[Node], known: dict[Node, Progression], skipped: int) -> Loop:
-        graph, steps, restrict = self._graph, self.steps - skipped, WindowRestriction(self._graph)
-        befores = [carry.before for carry in self._carries]
+        graph, steps, restrict = self.graph, self.steps - skipped, WindowRestriction(self.graph)
+        befores = [carry.before for carry in self.carries]
         initials = [graph.make(Kind.INITIAL, [], x.shape, x.dtype, [index]) for index, x in enumerate(befores)]
         afters = graph.rebuild(afters, restrict)
         used_whole = _used_whole(afters, befores)
@@ -116,9 +100,27 @@ class CountedLoop:
                 results.append(Result(after))
                 if before.kind == Kind.VARIABLE and before not in known:
                     states.append(_carried(before, after, initial))
-        sources = {} if skipped else {x: carry.initial for x, carry in zip(initials, self._carries, strict=True)}
+        sources = {} if skipped else {x: carry.initial for x, carry in zip(initials, self.carries, strict=True)}
         components = components_of(graph, states)
         return Loop(skipped, steps, initials, sources, components, results, not restrict.drops_added_zeros)
+
+
+def has_trip_count(op: Operation) -> bool:
+    """Whether a loop is a `CountedLoop`. The usual one, that of `lax.scan`, is told without reading its body."""
+    condition, body = body_of(op, 0), body_of(op, 1)
+    test, carries = producer(terminator_of(condition).operands[0]), list(condition.arguments)
+    if test and test.name == "stablehlo.compare" and comparison_direction(test) == "LT" and test.operands[0] in carries:
+        slot = carries.index(test.operands[0])
+        step = producer(terminator_of(body).operands[slot])
+        if step and step.name == "stablehlo.add" and step.operands[0] == body.arguments[slot]:
+            start, end, stride = map(constant_scalar, (op.operands[slot], test.operands[1], step.operands[1]))
+            if start is not None and end is not None and stride == 1 and end.dtype.kind in "iu":
+                return True
+    try:
+        CountedLoop(op)
+    except Decline:
+        return False
+    return True
 
 
 def _carried(before: Node, after: Node, initial: Node) -> State:

@@ -13,6 +13,8 @@ from shlo_patterns.core.types import F32, element_type, shape_of, static_shape
 from shlo_patterns.core.walking import attributes_of, body_of, free_values, is_pure, producer
 
 _MAX_CALL_DEPTH = 32
+_FREE_OPS, _READS_PER_OP = 20_000, 32
+"""Inlining may read this many ops, and each op of the source this often. A call tree can double with each level."""
 _IDENTITIES = {"stablehlo.optimization_barrier", "sdy.sharding_constraint"}
 _INTEGER_ATTRIBUTES = {
     "broadcast_in_dim": ["broadcast_dimensions"],
@@ -34,6 +36,9 @@ class Reader:
         self.graph = graph
         self._definitions: dict[Node, Node | None] = {}
         self._depth = 0
+        self._calls: dict[object, list[Node]] = {}
+        self._blocks: set[Block] = set()
+        self._ops_left = _FREE_OPS
         self._path: list[Node] = []
         """The conditions under which the branch that is being read is taken."""
         self.consulted: list[Operation] = []
@@ -53,18 +58,28 @@ class Reader:
         """An outside value in terms of the operands of the op that defines it."""
         if outside not in self._definitions:
             op, definition = producer(outside.value), None
-            if op is not None and not len(op.regions):
+            if op is not None and (not len(op.regions) or op.name == "stablehlo.reduce"):
                 obstacles = len(self.obstacles)
                 definition = self._op_or_unknown(op, {})[list(op.results).index(outside.value)]
                 del self.obstacles[obstacles:]
+                self._calls.clear()  # Their obstacles have just been dropped.
                 self.consulted.append(op)
             self._definitions[outside] = definition
         return self._definitions[outside]
 
+    def defined(self, node: Node) -> Node:
+        """A node, or for an outside value its definition, so that two spellings of one value are one node."""
+        while node.kind == Kind.OUTSIDE and (definition := self.definition(node)) and definition.kind != Kind.UNKNOWN:
+            node = definition
+        return node
+
     def block(self, block: Block, arguments: Sequence[Node], around: dict[Value, Node] | None = None) -> list[Node]:
         """What a block returns for these arguments. `around` has the nodes of the enclosing blocks."""
-        nodes = {**(around or {}), **dict(zip(block.arguments, arguments, strict=True))}
+        nodes = {} if around is None else around  # No value has two definitions, so blocks can share one table.
+        nodes.update(zip(block.arguments, arguments, strict=True))
         *ops, terminator = block
+        self._ops_left += len(ops) * (-1 if block in self._blocks else _READS_PER_OP)
+        self._blocks.add(block)
         for op in ops:
             nodes.update(zip(op.results, self._op_or_unknown(op.operation, nodes), strict=True))
         return self._nodes_of(terminator.operands, nodes)
@@ -102,13 +117,17 @@ class Reader:
         return [self._node(op, result, operands) for result in op.results]
 
     def _call(self, call: Operation, arguments: Sequence[Node]) -> list[Node]:
-        if self._depth == _MAX_CALL_DEPTH:
-            raise Decline(f"{named(call)} is recursive, or more than {_MAX_CALL_DEPTH} calls deep")
-        self._depth += 1
-        try:
-            return self.block(body_of(callee(call)), arguments)
-        finally:
+        body = body_of(callee(call))
+        key = (body, tuple(arguments), tuple(self._path))
+        if key not in self._calls:
+            if self._depth == _MAX_CALL_DEPTH:
+                raise Decline(f"{named(call)} is recursive, or more than {_MAX_CALL_DEPTH} calls deep")
+            if self._ops_left < 0:
+                raise Decline(f"inlining {named(call)} would make the body more than {_READS_PER_OP} times as large")
+            self._depth += 1
+            self._calls[key] = self.block(body, arguments)
             self._depth -= 1
+        return self._calls[key]
 
     def _branches(self, op: Operation, selector: Node, nodes: dict[Value, Node]) -> list[Node]:
         graph = self.graph

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, in_order
 from shlo_patterns.analysis.loops.progressions import Progressions, progression_of
+from shlo_patterns.analysis.loops.ranges import MIRRORED
 from shlo_patterns.analysis.loops.reading import Reader, captures
 from shlo_patterns.analysis.regions import canonical_kind
 from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.types import I32, I64
 from shlo_patterns.core.walking import body_of
-
-_MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}
 
 
 class Simplifier:
@@ -61,8 +60,12 @@ class Simplifier:
         if condition.kind != "compare":
             return node
         direction = condition.direction
-        if direction in _MIRRORED and on_true is not on_false and set(condition.operands) == {on_true, on_false}:
-            direction = direction if condition.operands[0] is on_true else _MIRRORED[direction]
+        if (
+            direction in ("LT", "LE", "GT", "GE")
+            and on_true is not on_false
+            and set(condition.operands) == {on_true, on_false}
+        ):
+            direction = direction if condition.operands[0] is on_true else MIRRORED[direction]
             if node.dtype.is_float:
                 return self._graph.make(
                     Kind.CHOOSE, [on_true, on_false], node.shape, node.dtype, [direction], node.value

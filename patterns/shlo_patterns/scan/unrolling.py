@@ -1,0 +1,82 @@
+"""Unrolls a loop whose trip count is known only at run time, up to the most steps that it can take."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shlo_patterns.analysis.loops.carries import LoopGraph
+from shlo_patterns.analysis.loops.limits import StepLimits
+from shlo_patterns.analysis.loops.loop import has_trip_count
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.emitter import Operand, Region
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.pattern import Contract, Pattern
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.walking import body_of, walk
+from shlo_patterns.scan.speculation import Speculator, can_speculate
+
+
+class BoundedLoop(NamedTuple):
+    loop: LoopGraph
+    steps: int
+
+
+class UnrollBoundedLoop(Pattern[BoundedLoop]):
+    """Replaces a loop by one masked copy of its body for each step that it may take."""
+
+    root = "stablehlo.while"
+
+    def __init__(self, max_steps: int, max_ops: int) -> None:
+        self._max_steps, self._max_ops = max_steps, max_ops
+
+    def concerns(self, op: Operation) -> bool:
+        return not has_trip_count(op)
+
+    def match(self, op: Operation) -> BoundedLoop:
+        loop = LoopGraph(op)
+        steps = StepLimits(loop).most_steps()
+        if steps is None:
+            raise Decline("the module shows no limit to its steps; add one to its condition, as in `i < 100`")
+        if steps > self._max_steps:
+            raise Decline(f"it may take {steps} steps, which is more than the unroll limit of {self._max_steps}")
+        if (ops := steps * (len(walk(op)) + 2 * len(loop.changing))) > self._max_ops:
+            raise Decline(f"unrolling it takes about {ops} ops, over the budget of {self._max_ops}")
+        return BoundedLoop(loop, steps)
+
+    def rewrite(self, bounded: BoundedLoop, b: Builder) -> Sequence[Operand]:
+        op, steps = bounded.loop.op, bounded.steps
+        return _with_selects(b, op, steps) if can_speculate(op) else _with_branches(b, op, steps)
+
+    def describe(self, bounded: BoundedLoop) -> str:
+        return f"at most {bounded.steps} steps, unrolled and masked"
+
+    def contract(self, bounded: BoundedLoop) -> Contract:
+        return Contract(relies_on=bounded.loop.relies_on)
+
+
+def _with_selects(b: Builder, loop: Operation, steps: int) -> list[Value]:
+    """Every step runs, so that counters stay constants. The results follow them for as long as the tests pass."""
+    speculator, carries, results = Speculator(b), list(loop.operands), list(loop.operands)
+    running: Tensor | None = None
+    for _ in range(steps):
+        passes = b.tensor(speculator.block(body_of(loop, 0), carries)[0])
+        running = passes if running is None else running & passes
+        carries = speculator.block(body_of(loop, 1), carries)
+        results = [
+            old if new == old else b.select(running, b.tensor(new), b.tensor(old)).value
+            for new, old in zip(carries, results, strict=True)
+        ]
+    return results
+
+
+def _with_branches(b: Builder, loop: Operation, steps: int) -> list[Value]:
+    """Each step runs under an `if`. The condition has no effect, so it stays false once the carries stand still."""
+    carries, types = list(loop.operands), [result.type for result in loop.results]
+
+    def step(carries: list[Value]) -> list[Value]:
+        branches = [Region([], lambda: b.inline(body_of(loop, 1), carries)), Region([], lambda: carries)]
+        return list(b.create("stablehlo.if", b.inline(body_of(loop, 0), carries), types, regions=branches).results)
+
+    for _ in range(steps):
+        carries = step(carries)
+    return carries

@@ -6,10 +6,11 @@ from typing import Any
 
 from shlo_passes.toolchain.reading import entry_function
 from shlo_passes.verification.compare.comparison import compare
+from shlo_passes.verification.compare.instances import given_sizes
 from shlo_passes.verification.compare.planning import plans_for
 from shlo_passes.verification.inputs.arrays import fitted_inputs
 from shlo_passes.verification.pair import Allowance, Pair
-from shlo_passes.verification.program import CannotCheck, Program, TensorType, parameters_of, text_of
+from shlo_passes.verification.program import CannotCheck, NeedsSizes, Program, TensorType, parameters_of, text_of
 from shlo_passes.verification.reproducer import recorded_allowance
 from shlo_passes.verification.rewrites import RewriteChecker
 from shlo_passes.verification.settings import Settings
@@ -138,6 +139,10 @@ def interpret(module: Module, inputs: Sequence[Any], settings: Settings) -> list
 def _run_once(program: Program, inputs: Sequence[Array], worker: Worker, settings: Settings) -> list[Array]:
     with worker.limited_to(settings.timeout):
         failures = []
+        try:
+            worker.facts(program)
+        except NeedsSizes as needs:
+            program = replace(program, sizes=given_sizes(needs, inputs))
         for plan in plans_for([worker.facts(program)], settings, runs_once=True):
             try:
                 return worker.run(replace(program, engine=plan.engine), inputs)

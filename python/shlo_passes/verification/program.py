@@ -1,6 +1,7 @@
 """What is sent to a worker, and what it answers. No IR object is in any of it."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -10,6 +11,11 @@ from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, dtype_named, 
 from shlo_patterns.core.walking import body_of
 
 Engine: TypeAlias = Literal["interpreter", "XLA"]
+Opening: TypeAlias = Literal["number", "promise", "schedule", "comparator", "ties"]
+"""What the specification leaves open in an op: an undefined number, what a broken promise about indices leads to, the
+order of a reduction, the order of a stable sort under a faulty comparator, or that and the order of ties too."""
+Sizes: TypeAlias = tuple[tuple[int, tuple[int, ...]], ...]
+"""The arguments that decide a shape: the number of each, and its elements."""
 
 MAX_LOOP_STEPS = 1000
 """The steps that a loop of unknown length may take on drawn inputs, on which it might never end."""
@@ -24,15 +30,30 @@ class CannotCheck(Exception):
     """A program cannot be run. The message says why."""
 
 
+class NeedsSizes(CannotCheck):
+    """A shape depends on the values of some arguments, which `Program.sizes` must give."""
+
+    def __init__(self, guesses: list[Sizes]) -> None:
+        super().__init__(guesses)
+        self.guesses = guesses
+
+    def __str__(self) -> str:
+        return "a shape depends on the value of an argument"
+
+
 @dataclass(frozen=True)
 class TensorType:
     shape: Shape
     dtype: DType
+    bounds: Shape = ()
+    """The largest size of each dimension, or `DYNAMIC`, if the type has `#stablehlo.bounds`."""
 
     @classmethod
     def of(cls, value: Value) -> "TensorType":
         try:
-            return cls(shape_of(value), element_type(value))
+            shape, found = shape_of(value), re.search(r"#stablehlo\.bounds<(.*?)>", str(value.type))
+            bounds = [DYNAMIC if "?" in bound else int(bound) for bound in found[1].split(",")] if found else []
+            return cls(shape, element_type(value), tuple(bounds))
         except Decline as reason:
             raise CannotCheck(f"{reason}, so the interpreter cannot run it") from None
 
@@ -73,9 +94,14 @@ class Program:
     entry: str = "main"
     shapes: tuple[Shape, ...] = ()
     """The static shapes of the arguments."""
+    sizes: Sizes = ()
     engine: Engine = "interpreter"
     open_value: int | None = ODD_OPEN_VALUE
     """Stands for each result that the spec leaves open. None keeps what XLA would give."""
+    open_step: int = 0
+    """If not 0, open results differ from each other, by multiples of this."""
+    reverses_ties: bool = False
+    """Makes each unstable sort put its ties in reverse order."""
     drops_partial_windows: bool = False
     limits_loops: bool = False
     """Stops a loop of unknown length after `MAX_LOOP_STEPS`, and adds a last result that says if one was stopped."""
@@ -116,9 +142,9 @@ class ProgramFacts:
     seconds: dict[Engine, float]
     """A rough time for one run, from the number of ops and elements alone."""
     largest_tensor: int
-    has_open_results: bool
-    has_promises: bool
-    """Whether an op takes its indices to be unique or sorted."""
+    openings: frozenset[Opening]
+    permuted: tuple[int, tuple[int, ...]] | None
+    """If all that is open is the order of one sort: its dimension, and those results that are its own."""
     bounded_results: tuple[int, ...]
     """With `Program.bounds`, the results of the function that have an error bound."""
     op_without_bound: str | None

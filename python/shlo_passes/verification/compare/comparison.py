@@ -7,19 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from shlo_passes.verification.compare.instances import Instance, InstanceFinder
 from shlo_passes.verification.compare.judging import EndlessLoop, Judge, WrongTypes
 from shlo_passes.verification.compare.planning import FEWEST_TRIALS, USUAL_TRIALS, RunPlan, TooLarge, plans_for
 from shlo_passes.verification.inputs import drawing
 from shlo_passes.verification.inputs.shrinking import shrink
-from shlo_passes.verification.inputs.sizes import likely_shapes, other_shapes
 from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
-from shlo_passes.verification.program import CannotCheck, Engine, ProgramFacts
+from shlo_passes.verification.program import CannotCheck, Engine, NeedsSizes, ProgramFacts
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Difference, Finding, worst_finding
 from shlo_passes.verification.worker.client import TimedOut, Worker
-from shlo_patterns.core.types import DYNAMIC, Array, Shape
+from shlo_patterns.core.types import Array, Shape
 
-_SHAPES_TRIED = 3
 _SECONDS_TO_CONFIRM = 15.0
 _TRIALS_AFTER_XLA = 3
 _SECONDS_AFTER_XLA = 4.0
@@ -31,63 +30,49 @@ def compare(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Arr
     """Compares the pair on the given inputs, or else on drawn ones."""
     try:
         with worker.limited_to(settings.timeout):
-            return _Comparison(pair, worker, settings, inputs).run()
+            return _at_each_size(pair, worker, settings, inputs)
     except CannotCheck as reason:
         return Finding("unchecked", str(reason), is_too_large=isinstance(reason, TooLarge))
     except WrongTypes as reason:
         return Finding("differs", str(reason), trials=1)
 
 
+def _at_each_size(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None) -> Finding:
+    def load(instance: Instance) -> None:
+        judge = Judge(instance.pair, worker, "interpreter", settings, limits_loops=inputs is None)
+        for side, program in enumerate(judge.programs(instance.shapes)[:2]):
+            try:
+                worker.facts(program)
+            except CannotCheck as reason:
+                # Sizes that only the replacement refuses are its fault, and must not be passed over.
+                if side == 0 or isinstance(reason, NeedsSizes):
+                    raise
+
+    instances, findings = InstanceFinder(load, inputs).instances(pair), []
+    for instance in instances:
+        findings.append(_Comparison(instance.pair, worker, settings, inputs).run(instance.shapes, len(instances)))
+        if findings[-1].outcome == "differs":
+            break
+    return replace(worst_finding(findings), trials=sum(finding.trials for finding in findings))
+
+
 class _Comparison:
     def __init__(self, pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None) -> None:
         self._pair, self._worker, self._settings, self._inputs = pair, worker, settings, inputs
-
-    def run(self) -> Finding:
-        shape_sets, findings = self._shape_sets(), []
-        for shapes in shape_sets:
-            findings.append(self._at_shapes(shapes, share=len(shape_sets)))
-            if findings[-1].outcome == "differs":
-                break
-        return replace(worst_finding(findings), trials=sum(finding.trials for finding in findings))
 
     def _judge(self, engine: Engine, *, limits_loops: bool = True) -> Judge:
         limits_loops = limits_loops and self._inputs is None
         return Judge(self._pair, self._worker, engine, self._settings, limits_loops=limits_loops)
 
-    def _shape_sets(self) -> list[tuple[Shape, ...]]:
-        """Sizes for the dynamic dimensions that the original accepts."""
-        parameters = self._pair.parameters
-        if self._inputs is not None:
-            return [tuple(array.shape for array in self._inputs)]
-        if not any(DYNAMIC in parameter.shape for parameter in parameters):
-            return [tuple(parameter.shape for parameter in parameters)]
-        refusals: list[CannotCheck] = []
-        for candidates, count in ((likely_shapes(parameters), _SHAPES_TRIED), (other_shapes(parameters), 1)):
-            if accepted := list(itertools.islice(self._accepted(candidates, refusals), count)):
-                return list(dict.fromkeys(accepted))
-        raise CannotCheck(f"no small sizes fit its dynamic dimensions: {refusals[0]}")
-
-    def _accepted(
-        self, candidates: Iterable[tuple[Shape, ...]], refusals: list[CannotCheck]
-    ) -> Iterator[tuple[Shape, ...]]:
-        for shapes in candidates:
-            try:
-                if isinstance(self._pair.before, NumpyFunction):  # It may choose other sizes.
-                    dtypes = (parameter.dtype.numpy for parameter in self._pair.parameters)
-                    yield tuple(array.shape for array in self._valid(list(map(np.ones, shapes, dtypes))))
-                else:
-                    self._worker.facts(self._judge("interpreter").programs(shapes)[0])
-                    yield shapes
-            except TimedOut:
-                raise
-            except CannotCheck as reason:
-                refusals.append(reason)
-
     def _valid(self, inputs: Sequence[Array]) -> Sequence[Array]:
         before = self._pair.before
-        return before.make_valid(inputs) if isinstance(before, NumpyFunction) else inputs
+        if isinstance(before, NumpyFunction):
+            return before.make_valid(inputs)
+        sizes = {slot: np.array(numbers, inputs[slot].dtype) for slot, numbers in before.sizes}
+        return [sizes[slot].reshape(x.shape) if slot in sizes else x for slot, x in enumerate(inputs)]
 
-    def _at_shapes(self, shapes: tuple[Shape, ...], share: int) -> Finding:
+    def run(self, shapes: tuple[Shape, ...], share: int) -> Finding:
+        """`share` is the number of comparisons, at other sizes, that divide the trials between them."""
         sides = [self._worker.facts(program) for program in self._judge("interpreter").programs(shapes)]
         runs_once = self._inputs is not None or not any(parameter.type.size for parameter in sides[0].parameters)
         plans = plans_for(sides, self._settings, runs_once=runs_once)

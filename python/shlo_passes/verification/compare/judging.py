@@ -8,14 +8,19 @@ import numpy as np
 from shlo_passes.verification.compare.error_bound import ErrorBound
 from shlo_passes.verification.floats import float_format, same_bits, widened_array
 from shlo_passes.verification.pair import CONTRACTIONS, NumpyFunction, Pair
-from shlo_passes.verification.program import Engine, Program, ProgramFacts, TensorType
+from shlo_passes.verification.program import Engine, Opening, Program, ProgramFacts, TensorType
 from shlo_passes.verification.settings import Settings
 from shlo_passes.verification.verdict import Difference, number_text
 from shlo_passes.verification.worker.client import Worker
 from shlo_patterns.core.types import Array, DType, Shape
 
-_OTHER_OPEN_VALUES = (0, -1, 1, 2, 2**31 - 1, -(2**31))
+_OTHER_OPEN_VALUES: Sequence[int] = (0, -1, 1, 2, 2**31 - 1, -(2**31))
 _CONSTANTS_AS_OPEN_VALUES = 4
+_OPEN_STEPS: Sequence[int] = (1, -1, 2**15 + 3)
+_EXCUSES: dict[Opening, str] = {
+    "promise": "each broke a promise that indices are unique, sorted or in range",
+    "schedule": "the two sides differ, but the specification leaves the order of a reduction open",
+}
 
 
 class EndlessLoop(Exception):
@@ -61,9 +66,15 @@ class Judge:
 
     def programs(self, shapes: Sequence[Shape]) -> list[Program]:
         """What a trial runs: the original first, if that is a program."""
-        sides = [side for side in (self._pair.before, self._pair.after) if isinstance(side, Program)]
+        sides = [side for side in (self._pair.before, self._replacement(shapes)) if isinstance(side, Program)]
         bounds = [self._bounds_program(inputs_are_finite=True)] if self._pair.allowance.reordered else []
         return [self._fitted(program, shapes) for program in (*sides, *bounds)]
+
+    def _replacement(self, shapes: Sequence[Shape]) -> Program:
+        """The replacement, run so that it shows if it counts on an open result of a kind that the original lacks."""
+        before = self._pair.before
+        openings = self._worker.facts(self._fitted(before, shapes)).openings if isinstance(before, Program) else ()
+        return replace(self._pair.after, open_step=int("number" not in openings), reverses_ties="ties" not in openings)
 
     @property
     def blind_spot(self) -> str | None:
@@ -91,7 +102,7 @@ class Judge:
         return None
 
     def _results(self, inputs: Sequence[Array]) -> list[_Result]:
-        before, after = self._pair.before, self._pair.after
+        before, after = self._pair.before, self._replacement([array.shape for array in inputs])
         expected = before.compute(inputs) if isinstance(before, NumpyFunction) else self._run(before, inputs)
         actual = self._run(after, inputs, must_end=True)
         wanted, given = ([(array.shape, array.dtype) for array in side] for side in (expected, actual))
@@ -148,16 +159,23 @@ class Judge:
     def _excuse_open_positions(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
         """Runs the original with other numbers for what the spec leaves open, and leaves out what changes."""
         before = self._pair.before
-        if not isinstance(before, Program) or not (facts := self._facts(before, inputs)).has_open_results:
+        if not isinstance(before, Program) or not (facts := self._facts(before, inputs)).openings:
             return
-        constants = [number for number in facts.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
-        excuse = "each broke a promise that indices are unique or sorted" if facts.has_promises else None
-        for turn, value in enumerate(dict.fromkeys([*_OTHER_OPEN_VALUES, *constants])):
-            # Two sides that break a promise alike match, but that confirms nothing.
-            if not (_any_wrong(results) or (facts.has_promises and turn == 0)):
-                return
-            for result, other in zip(results, self._run(replace(before, open_value=value), inputs), strict=True):
-                result.leave_out(~same_bits(result.expected, other), excuse)
+        excuse = next((text for kind, text in _EXCUSES.items() if kind in facts.openings), None)
+        if "schedule" in facts.openings:  # Matches before the first mismatch may all have been in open positions.
+            self._confirmed -= {n for n, result in enumerate(results) if result.wrong.any()} - self._excuses.keys()
+        # Two sides that treat an open result alike match, but that confirms nothing.
+        is_blind = "schedule" in facts.openings and bool(self._excuses.keys() - self._confirmed)
+        seeks_confirmation = is_blind or "promise" in facts.openings
+        may_lose_elements = _any_wrong(results) and not self._settings.has_tolerance
+        for turn, probe in enumerate(_probes(before, facts)):
+            if not (_any_wrong(results) or (seeks_confirmation and turn == 0)):
+                break
+            for result, other in zip(results, self._run(probe, inputs), strict=True):
+                is_open = ~same_bits(result.expected, other)
+                result.leave_out(is_open, excuse if "promise" in facts.openings or result.wrong.any() else None)
+        if facts.permuted and may_lose_elements and not self._pair.allowance.reordered:
+            _require_permutation([results[number] for number in facts.permuted[1]], facts.permuted[0])
 
     def _tally(self, results: Sequence[_Result]) -> None:
         for number, result in enumerate(results):
@@ -187,6 +205,31 @@ class Judge:
                 raise EndlessLoop
             return self._worker.run(replace(program, limits_loops=False), inputs)
         return results
+
+
+def _probes(program: Program, facts: ProgramFacts) -> list[Program]:
+    """The program with other numbers for its open results."""
+    if "number" not in facts.openings and "promise" not in facts.openings:
+        values, steps = _OTHER_OPEN_VALUES[:3], _OPEN_STEPS[:1]
+    else:
+        constants = [number for number in facts.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
+        values, steps = tuple(dict.fromkeys([*_OTHER_OPEN_VALUES, *constants])), _OPEN_STEPS
+    alike = [replace(program, open_value=value) for value in values]
+    return [*alike, *(replace(program, open_value=0, open_step=step) for step in steps)]
+
+
+def _require_permutation(results: Sequence[_Result], dim: int) -> None:
+    """In whatever order a sort leaves a row, it holds the same elements, and those of its operands stay together."""
+
+    def in_one_order(arrays: Sequence[Array]) -> Array:
+        parts = [part for x in arrays for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
+        bits = np.stack([np.where(x != x, ~np.uint64(0), x.view(f"u{x.itemsize}").astype(np.uint64)) for x in parts])
+        return np.take_along_axis(bits, np.lexsort(bits, axis=dim)[None], axis=dim + 1)
+
+    expected, actual = in_one_order([x.expected for x in results]), in_one_order([x.actual for x in results])
+    is_wrong_row = (expected != actual).any(axis=0).any(axis=dim, keepdims=True)
+    for result in results:
+        result.wrong = result.wrong | (is_wrong_row & ~same_bits(result.expected, result.actual))
 
 
 def _are_finite(arrays: Sequence[Array]) -> bool:

@@ -11,6 +11,7 @@ from shlo_passes.verification.extract.surroundings import (
     in_order,
     likely_links,
     links,
+    size_arithmetic,
 )
 from shlo_passes.verification.pair import Allowance, NumpyFunction, Pair
 from shlo_passes.verification.program import CannotCheck, Program, TensorType, text_of
@@ -44,6 +45,7 @@ def cut_out(rewrite: Rewrite) -> Cut:
     ignored = [value for value in variables if value not in used]
     around = links(variables, reached, [op.operation for op in rewrite.contract.relies_on])
     around += likely_links(variables, ignored) if reached or ignored else []
+    around += size_arithmetic(rewrite.op)
     origins |= {value: constant_origin(value) for value in free_values(around) if value not in origins}
     constants = {value: ops for value, ops in origins.items() if ops}
     weights = [value for value, ops in constants.items() if value in used and holds_weights(ops)]

@@ -1,6 +1,6 @@
 """Makes a smaller instance of a rewrite that is too large to run: the same pattern, on the op with smaller sizes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.extract.cutting import Cut, cut_out
 from shlo_passes.verification.program import CannotCheck, Program
+from shlo_passes.verification.worker.editing import values_in
 from shlo_patterns.core.constants import constant_scalar, dense_attribute
 from shlo_patterns.core.driver import Chooser, Driver, Rewrite
 from shlo_patterns.core.errors import Decline, Error
-from shlo_patterns.core.host import Operation, Value, host_of
+from shlo_patterns.core.host import Operation, host_of
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import attributes_of, body_of, walk
@@ -43,16 +44,9 @@ def smaller_instances(original: Program, pattern: Pattern[Any], choose: Chooser,
     return cuts if sizes and is_whole else []
 
 
-def _values_in(op: Operation) -> Iterator[Value]:
-    yield from op.results
-    for region in op.regions:
-        for block in region:
-            yield from block.arguments
-
-
 def _large_sizes(module: Operation) -> list[int]:
     """The sizes of tensors and the trip counts of loops that are worth shrinking."""
-    sizes = {size for op in walk(module) for value in _values_in(op) if is_tensor(value) for size in shape_of(value)}
+    sizes = {size for op in walk(module) for value in values_in(op) if is_tensor(value) for size in shape_of(value)}
     for loop in (op for op in walk(module) if op.name == "stablehlo.while"):
         for value in (value for op in body_of(loop) for value in op.operands):
             if element_type(value).is_integer and (limit := constant_scalar(value)) is not None:
@@ -85,7 +79,7 @@ def _resize(module: Operation, resized: Callable[[int], int]) -> None:
 
     for op in walk(module):
         fill = constant_scalar(op.result) if op.name == "stablehlo.constant" else None
-        for value in _values_in(op):
+        for value in values_in(op):
             value.set_type(resized_type(value.type))
         if fill is not None:
             fill = np.array(resized(int(fill)), fill.dtype) if element_type(op.result).is_integer else fill

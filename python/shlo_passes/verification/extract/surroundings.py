@@ -4,10 +4,11 @@ import collections
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from shlo_passes.verification.size_operands import has_dynamic_shape, size_operands
 from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.ops import CONSTANTS, SHARDING_IDENTITIES
-from shlo_patterns.core.types import shape_of
+from shlo_patterns.core.types import element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import attributes_of, free_values, is_pure, producer, walk
 
 _MOST_OPS = 512
@@ -41,6 +42,27 @@ def constant_origin(value: Value) -> list[Operation] | None:
             found[op] = None
             pending += [] if op.name == "stablehlo.get_dimension_size" else free_values([op])
     return list(found)
+
+
+def size_arithmetic(op: Operation) -> list[Operation]:
+    """The ops on a few integers that compute the sizes which a dynamic op takes. Drawn sizes would seldom fit it."""
+    found: dict[Operation, None] = {}
+    pending = size_operands(op)
+    while pending and len(found) < _MOST_OPS:
+        source = producer(pending.pop())
+        if source is None or source in found or not is_pure(source) or len(source.regions):
+            continue
+        if source.name == "stablehlo.get_dimension_size":
+            found[source] = None
+        elif all(map(_is_few_integers, source.operands)):
+            found[source] = None
+            pending += source.operands
+    return list(found)
+
+
+def _is_few_integers(value: Value) -> bool:
+    is_small = is_tensor(value) and not has_dynamic_shape(value) and math.prod(shape_of(value)) <= _MOST_OPS_GUESSED
+    return is_small and not element_type(value).real.is_float
 
 
 def _can_fold(op: Operation) -> bool:

@@ -63,7 +63,7 @@ class Drawer:
 
     def __init__(self, sides: Sequence[ProgramFacts], float_inputs: FloatInputs, engine: Engine) -> None:
         self._parameters = parameters = [_merged(views) for views in zip(*(s.parameters for s in sides), strict=True)]
-        self._float_inputs, self._keeps_promises = float_inputs, sides[0].has_promises
+        self._float_inputs, self._keeps_promises = float_inputs, "promise" in sides[0].openings
         self._avoids_subnormals = engine == "XLA"  # It takes them for zeros in some ops and not in others.
         numbers = _interleaved([facts.numbers for facts in sides])
         self._floats: dict[int, F] = {}

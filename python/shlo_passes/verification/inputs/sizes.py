@@ -41,4 +41,12 @@ def _dynamic_places(parameters: Sequence[TensorType]) -> list[tuple[int, int]]:
 
 def _filled(parameters: Sequence[TensorType], sizes: Sequence[int]) -> tuple[Shape, ...]:
     rest = iter(sizes)
-    return tuple(tuple(next(rest) if size == DYNAMIC else size for size in type_.shape) for type_ in parameters)
+
+    def dynamic_size(type_: TensorType, dim: int) -> int:
+        bound = type_.bounds[dim] if type_.bounds else DYNAMIC
+        return next(rest) if bound == DYNAMIC else min(next(rest), bound)
+
+    return tuple(
+        tuple(dynamic_size(type_, dim) if size == DYNAMIC else size for dim, size in enumerate(type_.shape))
+        for type_ in parameters
+    )

@@ -62,7 +62,9 @@ def _serve() -> None:
         _end_after(seconds + _GRACE_SECONDS)
         try:
             answer = getattr(service, method)(*arguments)
-        except (CannotCheck, Decline, Error) as error:
+        except CannotCheck as error:
+            answer = error
+        except (Decline, Error) as error:
             answer = CannotCheck(str(error))
         except Exception as error:
             answer = CannotCheck(f"{type(error).__name__}: {error}".strip().splitlines()[0])

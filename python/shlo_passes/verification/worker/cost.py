@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.program import Engine
 from shlo_passes.verification.worker.prepare.loops import trip_count
 from shlo_passes.verification.worker.wire import is_native
@@ -47,7 +48,7 @@ def _seconds(op: Operation, engine: Engine) -> float:
     if name == "while":
         steps = trip_count(op)
         return inner * (_UNKNOWN_TRIP_COUNT if steps is None else steps)
-    if name in ("reduce", "reduce_window", "scatter", "sort", "map", "select_and_scatter"):
+    if name in ("reduce", "reduce_window", "scatter", "sort", "map"):
         # XLA compiles a region into the loop around it.
         call = speed.indexed_element + inner if engine == "interpreter" else speed.computed_element
         extra = speed.indexed_element if name == "scatter" else 0
@@ -75,7 +76,10 @@ def _products(op: Operation) -> float:
 
 
 def terms_per_element(op: Operation) -> int:
-    """The products in one element of a contraction. For a convolution, the size of its kernel bounds them."""
-    if op.name != "stablehlo.dot_general":
-        return elements(op.operands[1])
+    """The products in one element of a contraction."""
+    if op.name == "stablehlo.convolution":
+        numbers = default_bindings().stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"])
+        return elements(op.operands[1]) // max(
+            int(op.operands[1].type.shape[numbers.kernel_output_feature_dimension]), 1
+        )
     return int(math.prod(op.operands[0].type.shape[dim] for dim in DotDims.from_op(op).lhs_contracting))

@@ -1,12 +1,17 @@
 """Small edits that the steps of preparing a function share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from shlo_passes.toolchain.diagnostics import describe_mlir_error
+from shlo_passes.verification.program import CannotCheck
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand, value_of
-from shlo_patterns.core.host import Operation, host_of
+from shlo_patterns.core.host import Module, Operation, Value, host_of
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.walking import body_of, terminator_of
+from shlo_patterns.core.types import element_type
+from shlo_patterns.core.walking import body_of, terminator_of, walk
+
+_ROUNDING = ("stablehlo.add", "stablehlo.subtract", "stablehlo.multiply", "stablehlo.divide")
 
 
 def builder_before(op: Operation) -> Builder:
@@ -27,6 +32,27 @@ def set_results(function: Operation, results: Sequence[Operand]) -> None:
     end.erase()
     signature = ir.FunctionType.get([argument.type for argument in block.arguments], [value.type for value in values])
     function.attributes["function_type"] = ir.TypeAttr.get(signature)
+
+
+def run_passes(pipeline: str, module: Module) -> None:
+    host = host_of(module)
+    try:
+        host.passmanager.PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
+    except host.ir.MLIRError as error:
+        raise CannotCheck(describe_mlir_error(error).splitlines()[0].rpartition("error: ")[2]) from None
+
+
+def values_in(op: Operation) -> Iterator[Value]:
+    """The values that an op defines: its results and the arguments of its blocks."""
+    yield from op.results
+    for region in op.regions:
+        for block in region:
+            yield from block.arguments
+
+
+def rounds_floats(op: Operation) -> bool:
+    """Whether an op's regions hold float arithmetic, whose result depends on its order."""
+    return any(inner.name in _ROUNDING and element_type(inner.result).real.is_float for inner in walk(op))
 
 
 def any_of(b: Builder, flags: Tensor) -> Tensor:

@@ -57,6 +57,8 @@ def starts_of(op: Operation) -> list[Starts]:
         first = 1 if op.name == "stablehlo.dynamic_slice" else 2
         window = list(shape_of(op.result if first == 1 else op.operands[1]))
         return [_starts(op, first + dim, 0, [dim], window) for dim in range(len(window))]
+    if op.name == "stablehlo.real_dynamic_slice":
+        return [_starts(op, 1, 0, range(op.result.type.rank), shape_of(op.result))]
     return []
 
 

@@ -12,7 +12,7 @@ from shlo_passes.verification.worker.cost import elements, estimate_seconds
 from shlo_passes.verification.worker.editing import builder_before, set_results
 from shlo_passes.verification.worker.prepare.flattening import flatten
 from shlo_passes.verification.worker.prepare.loops import limit_loops
-from shlo_passes.verification.worker.prepare.open_results import close_open_results
+from shlo_passes.verification.worker.prepare.open_results import close_open_results, permuted_results
 from shlo_passes.verification.worker.prepare.repairs import repair
 from shlo_passes.verification.worker.wire import carrier_of
 from shlo_patterns.core.builder import Builder
@@ -47,7 +47,7 @@ class LoadedProgram:
         with default_bindings().context(allow_unregistered=True), ir.Location.unknown():
             try:
                 self._module = ir.Module.parse(self._program.text)
-                self._function = flatten(self._module, self._program.entry, self._program.shapes)
+                self._function = flatten(self._module, self._program)
                 facts = self._prepare()
                 self._module.operation.verify()
             except ir.MLIRError as error:
@@ -57,7 +57,8 @@ class LoadedProgram:
     def _prepare(self) -> ProgramFacts:
         function, program = self._function, self._program
         parameters, numbers = hints.parameters(function), hints.numbers(function)
-        openings = close_open_results(function, program.open_value)
+        permuted = permuted_results(function)
+        openings = close_open_results(function, program)
         bounded, without_bound = return_bounds(function, program) if program.bounds else ((), None)
         seconds = estimate_seconds(function)
         flags = [limit_loops(function).value] if program.limits_loops else []
@@ -72,8 +73,8 @@ class LoadedProgram:
             numbers,
             seconds,
             largest_tensor=max((elements(result) for op in walk(function) for result in op.results), default=0),
-            has_open_results=openings.arithmetic or openings.promises,
-            has_promises=openings.promises,
+            openings=frozenset(openings),
+            permuted=permuted if len(openings) == 1 else None,
             bounded_results=bounded,
             op_without_bound=without_bound,
         )

@@ -98,7 +98,7 @@ class _Rebuilder:
         spread = [*self._spread(firsts, op.results), *map(plain, indices), *self._spread(seconds, op.results)]
         results = self._unless_in_doubt(self._create(op, spread, [region]), indices)
         multiplies = any(inner.name in ("stablehlo.multiply", "stablehlo.divide") for inner in walk(op))
-        if multiplies and op.name != "stablehlo.reduce_window":
+        if multiplies:
             for number, result in enumerate(results):
                 if isinstance(result, Bounded) and is_inexact(op.results[number]):
                     factors = [firsts[number], *indices, seconds[number]]
@@ -118,7 +118,11 @@ class _Rebuilder:
         if op.name == "stablehlo.scatter":
             [total] = ScatterDims.from_op(op).build(b, [first], plain(operands[1]), [second], lambda x, y: [x + y])
         else:
-            total = b.reduce(first, "add", 0, list(op.attributes["dimensions"])) + second
+            zero = b.constant(0, F64)
+            region = b.region([zero.value.type] * 2, lambda x, y: [x + y])
+            attributes = {name: op.attributes[name] for name in op.attributes}
+            sums = b.create(op.name, [first, zero], [b.type(shape_of(result), F64)], attributes, [region])
+            total = b.tensor(sums.result) + second
         return total > -math.log(float_format(element_type(result)).least_normal)
 
     def _unless_in_doubt(self, results: Sequence[Term], deciders: Sequence[Term]) -> list[Term]:

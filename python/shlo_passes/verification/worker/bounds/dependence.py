@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from shlo_passes.verification.worker.editing import rounds_floats
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import element_type, is_tensor
 from shlo_patterns.core.walking import body_of, free_values, terminator_of, walk
@@ -45,4 +46,5 @@ def _flows(op: Operation, is_reordered: bool) -> Iterator[tuple[bool, Sequence[V
             yield False, [op.operands[0], *returned], [result]
     elif len(op.results):
         arguments = list(body_of(op).arguments) if op.name in FOLDS else []
-        yield is_reordered and any(map(is_inexact, op.results)), free_values([op]), [*op.results, *arguments]
+        rounds = rounds_floats(op) if op.name in FOLDS else any(map(is_inexact, op.results))
+        yield is_reordered and rounds, free_values([op]), [*op.results, *arguments]

@@ -2,28 +2,20 @@
 
 from collections.abc import Sequence
 
-from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.verification.annotations import strip_annotations
-from shlo_passes.verification.program import CannotCheck
-from shlo_passes.verification.worker.editing import builder_before, replace_op, set_results
+from shlo_passes.verification.program import CannotCheck, Program
+from shlo_passes.verification.worker.editing import builder_before, replace_op, run_passes, set_results
 from shlo_passes.verification.worker.prepare.chlo_scans import expand_scans
+from shlo_passes.verification.worker.prepare.spellings import promote_operands, respell_other_dialects
+from shlo_passes.verification.worker.prepare.static_shapes import drop_bounds, fix_sizes, make_static
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.host import Module, Operation, Value, host_of
-from shlo_patterns.core.types import DYNAMIC, Shape, element_type, is_tensor, shape_of
+from shlo_patterns.core.types import Shape, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, terminator_of, walk
 
 _CALLEE_ATTRIBUTES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 _TO_CORE = "cse,func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecated-ops)"
-_TO_STATIC = (
-    "func.func(shape-legalize-to-stablehlo),stablehlo-refine-shapes,func.func(stablehlo-canonicalize-dynamism),cse"
-)
-_STATIC_FORMS = {
-    "stablehlo.dynamic_iota": ("stablehlo.iota", "iota_dimension"),
-    "stablehlo.dynamic_reshape": ("stablehlo.reshape", None),
-    "stablehlo.dynamic_broadcast_in_dim": ("stablehlo.broadcast_in_dim", "broadcast_dimensions"),
-}
-_WITH_SIZE_OPERANDS = ("stablehlo.dynamic_gather", "stablehlo.dynamic_pad", "stablehlo.real_dynamic_slice")
 # Their results come from outside the module.
 _NOT_A_FUNCTION = frozenset(
     f"stablehlo.{name}"
@@ -34,9 +26,9 @@ _NOT_A_FUNCTION = frozenset(
 )
 
 
-def flatten(module: Module, entry: str, shapes: Sequence[Shape]) -> Operation:
+def flatten(module: Module, program: Program) -> Operation:
     ir = host_of(module).ir
-    function = ir.SymbolTable(module.operation)[entry].operation
+    function = ir.SymbolTable(module.operation)[program.entry].operation
     if len(function.regions[0].blocks) != 1:
         raise CannotCheck("the function has several blocks")
     _inline_calls(module, function)
@@ -47,14 +39,17 @@ def flatten(module: Module, entry: str, shapes: Sequence[Shape]) -> Operation:
         del module.operation.attributes[name]
     function.attributes["sym_name"] = ir.StringAttr.get("main")
     function.attributes["sym_visibility"] = ir.StringAttr.get("public")
-    _fix_signature(function, shapes)
+    _fix_signature(function, program.shapes)
+    fix_sizes(function, program.sizes)
+    if b"stablehlo.bounds" in program.text or b"stablehlo.set_dimension_size" in program.text:
+        drop_bounds(function)
     expand_scans(function)
-    _run(_TO_CORE, module)
+    respell_other_dialects(function)
+    run_passes(_TO_CORE, module)
     inline_resources(function)
-    if _first_dynamic(function) or any(op.name in _WITH_SIZE_OPERANDS for op in walk(function)):
-        _run(_TO_STATIC, module)
+    make_static(module, function)
     _refuse_what_cannot_run(function)
-    _drop_shape_operands(function)
+    promote_operands(function)
     return function
 
 
@@ -100,36 +95,9 @@ def _leaves(b: Builder, value: Value) -> list[Value]:
     return [leaf for member in members for leaf in _leaves(b, member.result)]
 
 
-def _run(pipeline: str, module: Module) -> None:
-    host = host_of(module)
-    try:
-        host.passmanager.PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
-    except host.ir.MLIRError as error:
-        raise CannotCheck(describe_mlir_error(error).splitlines()[0].rpartition("error: ")[2]) from None
-
-
-def _first_dynamic(function: Operation) -> Operation | None:
-    for op in walk(function):
-        if any(is_tensor(result) and DYNAMIC in shape_of(result) for result in op.results):
-            return op
-    return None
-
-
-def _drop_shape_operands(function: Operation) -> None:
-    """A static result type says all that a computed shape does."""
-    for op in reversed(walk(function)):
-        if op.name in _STATIC_FORMS:
-            name, attribute = _STATIC_FORMS[op.name]
-            attributes = {attribute: op.attributes[attribute]} if attribute else {}
-            static = builder_before(op).create(name, list(op.operands)[:-1], [op.result.type], attributes)
-            replace_op(op, static.results)
-
-
 def _refuse_what_cannot_run(function: Operation) -> None:
     for op in walk(function):
         if op.name == "stablehlo.custom_call":
             raise CannotCheck(f"the custom call {op.attributes['call_target_name'].value!r} cannot run")
         if op.name in _NOT_A_FUNCTION or not op.name.startswith(("stablehlo.", "func.")):
             raise CannotCheck(f"{op.name} cannot run on the interpreter")
-    if op := _first_dynamic(function):
-        raise CannotCheck(f"the sizes of {op.name} do not follow from those of the arguments")

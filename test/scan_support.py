@@ -1,8 +1,10 @@
 """What the tests of `raise-scan` share: loops from JAX, and comparing them before and after."""
 
 import jax
+import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+from jax import lax
 
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from
@@ -56,3 +58,40 @@ def assert_close(actual, expected):
 
 def assert_raises_and_agrees(text, inputs, options="", run=interpret):
     assert_close(run(raised(text, options), *inputs), interpret(text, *inputs))
+
+
+def scan(step, start, **options):
+    """A function of sequences that gives the last state and every state."""
+
+    def run(*xs):
+        def body(h, x):
+            h = step(h, *x)
+            return h, h
+
+        return lax.scan(body, start(*(x[0] for x in xs)) if callable(start) else start, xs, **options)
+
+    return run
+
+
+def gradient(function, count=1):
+    def loss(*xs):
+        return sum(jnp.sum(jnp.sin(y)) for y in jax.tree.leaves(function(*xs)))
+
+    return jax.grad(loss, range(count))
+
+
+def zeros(*xs):
+    return jnp.zeros_like(xs[-1])
+
+
+def first(*xs):
+    return xs[-1]
+
+
+def case(function, specs):
+    rng = np.random.default_rng(0)
+    inputs = [drawn(spec, rng) for spec in specs]
+    return module_of(function, *inputs), inputs
+
+
+gated = scan(lambda h, a, x: a * h + x, zeros)

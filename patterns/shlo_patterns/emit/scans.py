@@ -67,7 +67,7 @@ def every_state(b: Builder, form: Form, functions: StepFunctions, count: int, in
     """The state after each of `count` steps. `initial` has its full shape, behind a dimension of size 1."""
     if form.name == "reduce-window" and (monoid := functions.as_monoid()):
         return b.elementwise(monoid.kind, initial, _reduce_window(b, monoid, count))
-    if form.name == "chlo" and count > 1:
+    if form.name == "chlo" and count > 1 and _tensors(functions.closed(initial)):
         return _prefixes_by_chlo(b, functions.closed(initial), count).apply(initial)
     return _blocked(b, functions, count, initial, form.block, masked=form.masked)
 

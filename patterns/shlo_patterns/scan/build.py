@@ -1,6 +1,6 @@
 """Builds the results of a loop from its plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from shlo_patterns.analysis.loops.buffers import State
 from shlo_patterns.analysis.loops.graph import Kind, Node
@@ -13,32 +13,68 @@ from shlo_patterns.scan.algebras.algebra import Algebra
 from shlo_patterns.scan.algebras.packing import pack, unpack
 from shlo_patterns.scan.batching.bands import with_window
 from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.marks import mark_finished
 from shlo_patterns.scan.plan import ScanPlan, Stage, is_moving
+from shlo_patterns.scan.serial import run_serially
+from shlo_patterns.scan.totals import total_added
 
 
 def solve(b: Builder, plan: ScanPlan, initials: Sequence[Tensor]) -> list[Tensor]:
-    solver = _Solver(b, plan, initials)
-    for stage in plan.stages:
-        solver.run(stage)
-    return [solver.result(result) for result in plan.loop.results]
+    """Each chunk of steps hands the next one the past of each state, and the results so far."""
+    for warning in plan.warnings:
+        b.warn(warning)
+    loop, chunk = plan.loop, plan.chunk or plan.loop.steps
+    start = BatchedValues(b, range(1), dict(zip(loop.initials, initials, strict=True)))
+    states = [state for component in loop.components for state in component.states if state.before.size]
+    changing = [result for result in loop.results if result.stores or result.node.varies]
+
+    def run(values: BatchedValues, carries: Sequence[Tensor]) -> list[Tensor]:
+        solver = _Solver(plan, values, dict(zip(states, carries, strict=False)))
+        arrays = [*map(solver.result, changing, carries[len(states) :])]
+        return [*map(solver.next_past, states), *arrays]
+
+    carries = [start.at(range(state.delay)).full(state.past(state.delay)) for state in states]
+    carries += [start.single(x.node) if x.stores else b.full(x.node.shape, 0, x.node.dtype) for x in changing]
+    looped = loop.steps // chunk if loop.steps >= 2 * chunk and carries and not plan.unrolls_chunks else 0
+    if looped:
+        carries = b.for_loop(looped, carries, lambda index, *rest: run(start.at(range(chunk), index * chunk), rest))
+        mark_finished(b, carries[0])
+    for first in range(looped * chunk, loop.steps, chunk):
+        carries = run(start.at(range(first, min(first + chunk, loop.steps))), carries)
+    arrays = iter(carries[len(states) :])
+    return [next(arrays) if x.stores or x.node.varies else start.single(x.node) for x in loop.results]
 
 
 class _Solver:
-    def __init__(self, b: Builder, plan: ScanPlan, initials: Sequence[Tensor]) -> None:
-        self._b, self._count = b, plan.loop.steps
-        self._values = BatchedValues(b, range(self._count), dict(zip(plan.loop.initials, initials, strict=True)))
-        self._last_step = self._values.at(range(self._count - 1, self._count))
+    """Solves the states for one chunk of steps. A state's past is what it holds until its delay has passed."""
+
+    def __init__(self, plan: ScanPlan, values: BatchedValues, pasts: Mapping[State, Tensor]) -> None:
+        self._b, self._count, self._values, self._pasts = values.b, values.count, values, pasts
+        self._last_step = values.at(range(self._count - 1, self._count))
+        self._afters: dict[State, Tensor] = {}
+        """The new states of all steps, or of the last alone."""
         self._reduced: set[Node] = set()
+        if plan.serial:
+            lasts = run_serially(values, plan.serial, [pasts[state] for state in plan.serial.states])
+            for state, last in zip(plan.serial.states, lasts, strict=True):
+                self._bind_last(state, last)
+        for stage in plan.stages:
+            state = stage.component.states[0]
+            if stage.algebra and stage.sums_products:
+                total = total_added(values, stage.component, stage.algebra.dtype)
+                self._bind_last(state, (pasts[state].astype(total.dtype) + total).astype(state.before.dtype))
+            elif stage.algebra:
+                self._scan(stage, stage.algebra)
+            elif stage.every_step and state.before.size:
+                self._bind_before(state, values.full(state.after))
 
-    def run(self, stage: Stage) -> None:
-        states = stage.component.states
-        if stage.algebra:
-            self._scan(stage, stage.algebra)
-        elif stage.every_step and states[0].before.size:
-            self._bind_before(states[0], self._values.full(states[0].after))
+    def next_past(self, state: State) -> Tensor:
+        past = self._pasts[state]
+        afters = self._afters.get(state, past)
+        return self._b.concatenate([past[afters.shape[0] :], afters[-state.delay :]], 0).broadcast(past.shape)
 
-    def result(self, result: Result) -> Tensor:
-        array = self._last(result.node)
+    def result(self, result: Result, array: Tensor) -> Tensor:
+        array = array if result.stores else self._last(result.node)
         for store in result.stores:
             if is_moving(store):
                 array = self._values.stored(array, store) if store.value.size else array
@@ -51,30 +87,34 @@ class _Solver:
             return self._last_step.single(node)
         return reshaped(self._b, self._values.full(node)[-1:], node.shape)
 
-    def _past(self, state: State) -> Tensor:
-        """What the state holds at the first steps, until the delay has passed."""
-        return self._values.at(range(state.delay)).full(state.past(state.delay))
+    def _bind_last(self, state: State, last: Tensor) -> None:
+        self._afters[state] = last = last.broadcast([1, *state.after.shape])
+        self._last_step.bind(state.after, last)
+        self._reduced.add(state.after)
 
     def _bind_before(self, state: State, afters: Tensor) -> None:
-        self._values.bind(state.before, self._b.concatenate([self._past(state), afters[: -state.delay]], 0))
+        self._afters[state] = afters
+        befores = [self._pasts[state][: self._count], afters[: -state.delay]]
+        self._values.bind(state.before, self._b.concatenate(befores, 0))
 
     def _scan(self, stage: Stage, algebra: Algebra) -> None:
         b, states, layout = self._b, stage.component.states, algebra.layout
-        functions = algebra.build(self._values)
-        initial = pack(b, layout, [self._past(state).astype(algebra.dtype) for state in states])
-        if stage.every_step:
-            packed = self._every_state(stage, functions, initial)
-        else:
-            packed = last_state(b, stage.form, functions, self._count, initial)
+
+        def scan(functions: StepFunctions, initial: Tensor) -> Tensor:
+            if stage.every_step:
+                return self._every_state(stage, functions, initial)
+            return last_state(b, stage.form, functions, self._count, initial)
+
+        pasts = [self._pasts[x] if x in self._pasts else self._values.value(x.before) for x in states]
+        packed = algebra.solve(self._values, pack(b, layout, [past.astype(algebra.dtype) for past in pasts]), scan)
         for state, values in zip(states, unpack(b, layout, packed), strict=True):
             values = values.astype(state.before.dtype)
             if not stage.every_step:
-                self._last_step.bind(state.after, values)
-                self._reduced.add(state.after)
-                continue
-            self._bind_before(state, values)
-            if state.after.kind != Kind.VARIABLE:
-                self._values.bind(state.after, values)
+                self._bind_last(state, values)
+            elif state.before.size:
+                self._bind_before(state, values)
+                if state.after.kind != Kind.VARIABLE and not stage.repeats_step:
+                    self._values.bind(state.after, values)
 
     def _every_state(self, stage: Stage, functions: StepFunctions, initial: Tensor) -> Tensor:
         """With a delay of d, the steps fall into d scans that run side by side."""

@@ -21,6 +21,7 @@ _LOOP_ROUND_TRIP = 5.0
 _LOOP_ELEMENT = 0.4
 _MIN_MASKED_STEPS = 1024
 _WARP = 32
+_BRANCHES = ("stablehlo.if", "stablehlo.case")
 
 
 def choose_form(algebra: Algebra, loop: Loop, options: ScanOptions) -> Form:
@@ -38,7 +39,9 @@ def choose_form(algebra: Algebra, loop: Loop, options: ScanOptions) -> Form:
     return Form("blocked", 8, masked=narrow and loop.steps >= _MIN_MASKED_STEPS and _reads_arguments(algebra, loop))
 
 
-def require_gain_on_cpu(scans: Sequence[tuple[Algebra, Form, bool]], loop: Loop, options: ScanOptions) -> None:
+def require_gain_on_cpu(
+    scans: Sequence[tuple[Algebra, Form, bool]], loop: Loop, batched: Sequence[Node], options: ScanOptions
+) -> None:
     """Declines a loop that beats its scans. Each comes with its form, and whether it gives every state."""
     in_place = any(state.past(1).kind == Kind.READ for scan, *_ in scans for state in scan.component.states)
     step = (_FAST_LOOP_STEP if options.fast_cpu_loops else _LOOP_STEP) + _LOOP_ROUND_TRIP * in_place
@@ -47,6 +50,11 @@ def require_gain_on_cpu(scans: Sequence[tuple[Algebra, Form, bool]], loop: Loop,
     raised = sum(scan.element_time(form, every_step=every) * scan.elements for scan, form, every in scans)
     if raised > as_loop:
         raise Decline(f"on a CPU its {loop.steps} steps run about {raised / as_loop:.1f} times faster as a loop")
+
+
+def has_branches(nodes: Sequence[Node]) -> bool:
+    """Whether a step has an `if` or a `case`, of which the graph computes every branch."""
+    return any(x.kind == "select" and x.value is not None and x.op.name in _BRANCHES for x in nodes)
 
 
 def _reads_arguments(algebra: Algebra, loop: Loop) -> bool:

@@ -1,6 +1,8 @@
 """The patterns that take a loop away: raising it, and unrolling it."""
 
+import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from shlo_patterns.analysis.loops.loop import CountedLoop
@@ -9,12 +11,20 @@ from shlo_patterns.core.emitter import Operand
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Contract, Pattern
+from shlo_patterns.core.replacement import Replacement
+from shlo_patterns.core.types import F64
 from shlo_patterns.core.walking import body_of, producer, walk
 from shlo_patterns.scan.build import solve
 from shlo_patterns.scan.chlo_scans import as_while
-from shlo_patterns.scan.options import ScanOptions
+from shlo_patterns.scan.chunks import fitted
+from shlo_patterns.scan.footprint import Footprint, footprint_of
+from shlo_patterns.scan.hoisting import hoisting_plan
+from shlo_patterns.scan.marks import copy_marks, is_finished, user_mark
+from shlo_patterns.scan.options import F64Use, ScanOptions
 from shlo_patterns.scan.plan import ScanPlan, plan_for
 from shlo_patterns.scan.unrolling import UnrollBoundedLoop
+from shlo_patterns.target.budget import Budget
+from shlo_patterns.target.target import Target
 
 
 class Raising(NamedTuple):
@@ -31,9 +41,30 @@ class RaiseLoop(Pattern[Raising]):
     def __init__(self, options: ScanOptions) -> None:
         self._options = options
 
+    def concerns(self, op: Operation) -> bool:
+        return not (self._options.loops_are_legal and is_finished(op))
+
     def match(self, op: Operation) -> Raising:
+        options = _as_marked(op, self._options)
         loop = CountedLoop(op)
-        return Raising(loop, plan_for(loop.analyse(), self._options) if loop.steps > 1 else None)
+        if loop.steps <= 1:
+            return Raising(loop, None)
+
+        def measure(plan: ScanPlan) -> Footprint:
+            trial = Replacement.build(self, Raising(loop, plan), op)
+            try:
+                return footprint_of(trial.new_ops, trial.results)
+            finally:
+                trial.erase()
+
+        analysed = loop.analyse()
+        try:
+            return Raising(loop, fitted(plan_for(analysed, options), options, measure))
+        except Decline as reason:
+            if options.loops_are_legal:
+                with contextlib.suppress(Decline):
+                    return Raising(loop, fitted(hoisting_plan(analysed, options, str(reason)), options, measure))
+            raise
 
     def rewrite(self, raising: Raising, b: Builder) -> Sequence[Operand]:
         loop, plan = raising
@@ -95,6 +126,7 @@ class ExpandChloScan(Pattern[Operation]):
         results = as_while(b, op)
         loop = producer(results[0].value) if results else None
         if self._raising and loop and loop.name == RaiseLoop.root:
+            copy_marks(op, loop)
             self._raising.match(loop)
         return results
 
@@ -104,14 +136,31 @@ def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
     return [raising] if options.form == "chlo" else [raising, ExpandChloScan(raising)]
 
 
-def loop_removal_patterns(unroll_limit: int, max_ops: int) -> list[Pattern[Any]]:
+def loop_removal_patterns(
+    unroll_limit: int, budget: Budget, target: Target, *, reassociate: bool
+) -> list[Pattern[Any]]:
     """For a back end without loops: raises a loop, or else unrolls it."""
+    # Few back ends without loops are fast in f64, so it is kept for what cannot do without it.
+    lacks_f64 = any(target.lacks(name, F64) for name in ("convert", "multiply", "add", "select", "reduce"))
+    f64: F64Use = "never" if lacks_f64 else "for matrices"
+    options = ScanOptions(reassociate=reassociate, budget=budget, f64=f64, loops_are_legal=False)
     return [
-        RaiseLoop(ScanOptions()),
-        UnrollLoop(unroll_limit, max_ops),
-        UnrollBoundedLoop(unroll_limit, max_ops),
+        RaiseLoop(options),
+        UnrollLoop(unroll_limit, budget.ops),
+        UnrollBoundedLoop(unroll_limit, budget.ops),
+        RaiseLoop(replace(options, is_last_resort=True)),
         ExpandChloScan(None),
     ]
+
+
+def _as_marked(loop: Operation, options: ScanOptions) -> ScanOptions:
+    """The options for one loop. Where loops are illegal, no mark can keep one."""
+    mark = user_mark(loop) if options.loops_are_legal else None
+    if mark is False:
+        raise Decline("it is marked to be left alone")
+    if mark is None and options.only_marked:
+        raise Decline("it is not marked, and only-marked is on")
+    return replace(options, target="any") if mark and options.target == "cpu" else options
 
 
 def _unrolled(b: Builder, loop: CountedLoop, steps: int) -> list[Value]:

@@ -39,6 +39,7 @@ class Legalize(Pass):
     scatter: Literal["any", "rows"] = option("any", "`rows` allows only scatters of whole rows of a matrix.")
     partial_windows: PartialWindows = partial_windows_option()
     unroll_limit: int = option(256, "The most steps of an illegal `while` that are unrolled, if it cannot be raised.")
+    reassociate: bool = option(True, "Allow a loop's float arithmetic to be reordered. If false, it is unrolled.")
     dot_precision: Literal["highest", "bf16"] = option(
         "highest", "`bf16` says that the back end's dots round their operands to bf16, whatever their `precision`."
     )
@@ -82,7 +83,7 @@ class Legalize(Pass):
         if not illegal:
             return
         # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.
-        phases = [self._loop_patterns() if illegal & LOOPS else [], self._op_patterns(target)]
+        phases = [self._loop_patterns(target) if illegal & LOOPS else [], self._op_patterns(target)]
         legalizer = Legalizer(target, self._budget(), [*itertools.chain(*phases)], self.allow_inexact)
         if any(rule.is_about_tensors for rule in target.rules):
             from shlo_patterns.retype.stages import Retyping
@@ -93,10 +94,10 @@ class Legalize(Pass):
                 driver.apply(module, patterns, legalizer)
         require_legal(module, target, legalizer.reasons)
 
-    def _loop_patterns(self) -> Sequence[Pattern[Any]]:
+    def _loop_patterns(self, target: Target) -> Sequence[Pattern[Any]]:
         from shlo_patterns.scan.patterns import loop_removal_patterns
 
-        return loop_removal_patterns(self.unroll_limit, self.max_ops)
+        return loop_removal_patterns(self.unroll_limit, self._budget(), target, reassociate=self.reassociate)
 
     def _op_patterns(self, target: Target) -> Sequence[Pattern[Any]]:
         budget = self._budget()

@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from shlo_passes.passes.indexing_options import max_scratch_option
 from shlo_passes.pipeline.base import Pass
 from shlo_passes.pipeline.options import option
 from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.scan.options import Device, FormOption, ScanOptions
+from shlo_patterns.scan.options import MAX_WORK, Device, FormOption, ScanOptions
 from shlo_patterns.scan.patterns import scan_patterns
+from shlo_patterns.target.budget import Budget
 
 
 @register("raise-scan")
 class RaiseScan(Pass):
-    """Turns a loop that computes a linear or associative recurrence into a parallel scan, without a loop."""
+    """Turns a loop that computes a linear or associative recurrence into a parallel scan.
+
+    Over a budget it raises the loop in chunks, or keeps it. From a loop that stays it hoists matrix products.
+    """
 
     form: FormOption = option(
         "auto", "The shape of the scan. `reduce-window` applies to a plain sum, maximum or the like; others get `tree`."
@@ -23,10 +28,29 @@ class RaiseScan(Pass):
     )
     reassociate: bool = option(True, "Allow float arithmetic to be reordered. If false, only exact rewrites are made.")
     assume_finite: bool = option(False, "Drop the guards against products of coefficients that overflow or underflow.")
+    f64: bool = option(True, "Compute in f64 where a scan in f32 would be less accurate than the loop.")
+    max_scratch: int = max_scratch_option()
+    max_work: int = option(MAX_WORK, "The most arithmetic operations that raising may add for each step of a loop.")
+    only_marked: bool = option(False, "Raise only the loops in a scope, or with an attribute, called `raise_scan`.")
+
+    def __post_init__(self) -> None:
+        if self.max_work < 0:
+            raise ValueError("option max-work must not be negative")
+        Budget(scratch_mib=self.max_scratch)
 
     def patterns(self) -> Sequence[Pattern[Any]]:
-        fast_loops = self.target == "cpu" and _jaxlib_version() >= (0, 12)
-        return scan_patterns(ScanOptions(self.form, self.target, self.reassociate, self.assume_finite, fast_loops))
+        options = ScanOptions(
+            self.form,
+            self.target,
+            self.reassociate,
+            self.assume_finite,
+            fast_cpu_loops=self.target == "cpu" and _jaxlib_version() >= (0, 12),
+            budget=Budget(scratch_mib=self.max_scratch),
+            max_work=self.max_work,
+            f64="freely" if self.f64 else "never",
+            only_marked=self.only_marked,
+        )
+        return scan_patterns(options)
 
 
 def _jaxlib_version() -> tuple[int, ...]:

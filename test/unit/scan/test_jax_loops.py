@@ -5,24 +5,21 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from scan_support import assert_raises_and_agrees, drawn, module_of
+from scan_support import (
+    assert_close,
+    assert_raises_and_agrees,
+    case,
+    first,
+    gated,
+    gradient,
+    scan,
+    zeros,
+)
 
-from support import op_names, rewritten, run_on_xla
+from shlo_patterns.scan import patterns
+from support import interpret, op_names, rewritten, run_on_xla
 
 ROTATION = np.array([[0.6, -0.7, 0], [0.7, 0.6, 0.1], [0, 0.2, 0.5]], np.float32)
-
-
-def scan(step, start, **options):
-    """A function of sequences that gives the last state and every state."""
-
-    def run(*xs):
-        def body(h, x):
-            h = step(h, *x)
-            return h, h
-
-        return lax.scan(body, start(*(x[0] for x in xs)) if callable(start) else start, xs, **options)
-
-    return run
 
 
 def last(step, start, **options):
@@ -38,21 +35,6 @@ def counted(start, test, stride, body):
     return lambda x: lax.while_loop(lambda c: test(c[0]), lambda c: (c[0] + stride, body(*c)), (start, x))
 
 
-def gradient(function, count=1):
-    def loss(*xs):
-        return sum(jnp.sum(jnp.sin(y)) for y in jax.tree.leaves(function(*xs)))
-
-    return jax.grad(loss, range(count))
-
-
-def zeros(*xs):
-    return jnp.zeros_like(xs[-1])
-
-
-def first(*xs):
-    return xs[-1]
-
-
 def window(x, start, size):
     return lax.dynamic_slice_in_dim(x, start, size)
 
@@ -61,7 +43,6 @@ def put(x, values, start):
     return lax.dynamic_update_slice_in_dim(x, values, start, 0)
 
 
-gated = scan(lambda h, a, x: a * h + x, zeros)
 in_place = fori(1, 13, lambda i, x: x.at[i].set(x[i] + 0.5 * x[i - 1]))
 in_place_gated = fori(1, 13, lambda i, x, a: x.at[i].add(a[i] * x[i - 1]))
 dense = scan(lambda h, a, x: a @ h + x, zeros)
@@ -346,12 +327,6 @@ KEPT = {
 }
 
 
-def case(function, specs):
-    rng = np.random.default_rng(0)
-    inputs = [drawn(spec, rng) for spec in specs]
-    return module_of(function, *inputs), inputs
-
-
 @pytest.mark.parametrize("name", RAISED)
 def test_raised(name):
     function, *specs = RAISED[name]
@@ -371,3 +346,20 @@ def test_kept(name):
     after, [remark] = rewritten(text, "raise-scan")
     assert op_names(after) == op_names(text)
     assert reason in remark.message
+
+
+@pytest.mark.parametrize(
+    ("name", "chunk"),
+    [
+        *[("gated", 5), ("reversed", 4), ("dense", 5), ("two lags", 6), ("lags 2 and 6", 7), ("backwards", 4)],
+        *[("overlap add", 2), ("bubble", 5), ("argmax", 6), ("total", 4), ("diagonal", 2), ("wraps at first", 4)],
+        *[("sums into the first", 4), ("grad of dense", 3), ("narrow counter", 50), ("run length", 9)],
+    ],
+)
+def test_chunks_agree_with_the_loop(name, chunk, monkeypatch):
+    monkeypatch.setattr(patterns, "fitted", lambda plan, *_: patterns.replace(plan, chunk=chunk))
+    function, *specs = RAISED[name]
+    text, inputs = case(function, specs)
+    after, remarks = rewritten(text, "raise-scan")
+    assert all(f"in chunks of {chunk}" in remark.message for remark in remarks)
+    assert_close(interpret(after, *inputs), interpret(text, *inputs))

@@ -1,6 +1,7 @@
 """`Algebra`: a kind of step whose compositions are of the same kind, so that a scan can compute them."""
 
 import abc
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,7 @@ from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, DType
 from shlo_patterns.emit.scans import Form, StepFunctions
 from shlo_patterns.scan.algebras.lanes import StateLayout
@@ -43,6 +45,10 @@ class Algebra(abc.ABC):
     def build(self, values: BatchedValues) -> StepFunctions:
         """Each step as a function of the packed state."""
 
+    def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
+        """The packed states that `scan` gives from `initial`. An algebra may run it in coordinates of its own."""
+        return scan(self.build(values), initial)
+
     @property
     def reorders(self) -> Node | None:
         """An op whose rounding the scan changes, if there is one."""
@@ -52,6 +58,11 @@ class Algebra(abc.ABC):
     @property
     def caveat(self) -> str:
         """What the remark adds about accuracy."""
+        return ""
+
+    @property
+    def inaccuracy(self) -> str:
+        """Why the scan would be less accurate than the loop, if it would. The loop then stays, where it may."""
         return ""
 
     @property

@@ -23,17 +23,28 @@ def with_window(b: Builder, array: Tensor, update: Tensor, starts: Sequence[Star
 
 
 class Band:
-    """Windows of one shape that begin at `starts`, and move by `stride` along `axis` for some steps."""
+    """Windows of one shape that begin at `starts`, and move by `stride` along `axis` for some steps.
+
+    A `shift` moves them all along the axis at run time. They must then lie inside the array.
+    """
 
     def __init__(
-        self, b: Builder, starts: Sequence[Start], shape: Sequence[int], axis: int, stride: int, steps: int
+        self,
+        b: Builder,
+        starts: Sequence[Start],
+        shape: Sequence[int],
+        axis: int,
+        stride: int,
+        steps: int,
+        shift: Tensor | None = None,
     ) -> None:
         first = starts[axis]
         assert isinstance(first, int)
-        self._b, self._starts, self._shape, self._axis, self._steps = b, starts, shape, axis, steps
+        self._b, self._shape, self._axis, self._steps = b, shape, axis, steps
         self._width, self._pitch, self._backwards = shape[axis], abs(stride), stride < 0
         self._low = min(first, first + stride * (steps - 1))
         self._length = self._pitch * (steps - 1) + self._width
+        self._corner = [*starts[:axis], self._low if shift is None else shift + self._low, *starts[axis + 1 :]]
 
     def read(self, array: Tensor) -> Tensor:
         """The windows, with the steps in front. What lies outside the array is zero."""
@@ -59,14 +70,16 @@ class Band:
             old = self._rows(b.pad(self._box(array), 0, axis, high=gap), self._pitch)
             rows = b.concatenate([rows, old.slice(axis + 1, self._width, None)], axis + 1)
         box = reshaped(b, rows, self._along(self._shape, self._length + gap)).slice(axis, 0, self._length)
-        return with_window(b, array, box, [*self._starts[:axis], self._low, *self._starts[axis + 1 :]])
+        return with_window(b, array, box, self._corner)
 
     def _box(self, array: Tensor) -> Tensor:
         axis, end = self._axis, self._low + self._length
+        if isinstance(self._corner[axis], Tensor):
+            return window(self._b, array, self._corner, self._along(self._shape, self._length))
         low, high = max(self._low, 0), min(end, array.shape[axis])
         if low >= high:
             return self._b.full(self._along(self._shape, self._length), 0, array.dtype)
-        starts = [*self._starts[:axis], low, *self._starts[axis + 1 :]]
+        starts = [*self._corner[:axis], low, *self._corner[axis + 1 :]]
         inside = window(self._b, array, starts, self._along(self._shape, high - low))
         return self._b.pad(inside, 0, axis, low - self._low, end - high)
 

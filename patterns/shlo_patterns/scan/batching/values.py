@@ -22,16 +22,19 @@ def can_batch(node: Node) -> bool:
 
 
 class BatchedValues:
-    """The values of nodes at the steps in a range, as compact tensors."""
+    """The values of nodes at the steps in a range, as compact tensors. An `offset` moves the range at run time."""
 
-    def __init__(self, b: Builder, steps: range, initials: Mapping[Node, Tensor]) -> None:
+    def __init__(self, b: Builder, steps: range, initials: Mapping[Node, Tensor], offset: Tensor | None = None) -> None:
         self.b, self.count = b, len(steps)
-        self._first, self._initials = steps.start, initials
+        self._first, self._initials, self._offset = steps.start, initials, offset
         self._values: dict[Node, Tensor] = {}
         self._results: dict[object, Sequence[Tensor]] = {}
 
-    def at(self, steps: range) -> "BatchedValues":
-        return BatchedValues(self.b, steps, self._initials)
+    def at(self, steps: range, offset: Tensor | None = None) -> "BatchedValues":
+        """Those of other steps, which are counted from the first of these. Nothing is bound in them."""
+        if self._offset is not None:
+            offset = self._offset if offset is None else self._offset + offset
+        return BatchedValues(self.b, range(self._first + steps.start, self._first + steps.stop), self._initials, offset)
 
     def bind(self, node: Node, values: Tensor) -> None:
         """Gives a node its values: a variable needs that, and any other node is spared its computation."""
@@ -88,13 +91,14 @@ class BatchedValues:
             tensors = [expanded(operands[0], array.shape, cut), expanded(operands[1], shape, cut)]
             tensors = alike(tensors, [dim + 1 for dim in cut])
         sizes = [shape[dim - 1] if dim - 1 in cut else size for dim, size in enumerate(tensors[0].shape)]
-        if any(starts[dim].varies for dim in cut):
+        if self.count > 1 and any(starts[dim].varies for dim in cut):
             each = {dim: self.full(starts[dim]) for dim in cut}
             if is_read:
                 return gathered(b, tensors[0], each, sizes[1:])
             arrays, updates = (x.broadcast([self.count, *x.shape[1:]]) for x in tensors)
             return scattered(b, arrays, updates, each)
-        corner = [self.start(starts[dim - 1]) if dim - 1 in cut else 0 for dim in range(len(sizes))]
+        at = {dim + 1: self.single(starts[dim]) if starts[dim].varies else self.start(starts[dim]) for dim in cut}
+        corner = [at.get(dim, 0) for dim in range(len(sizes))]
         return window(b, tensors[0], corner, sizes) if is_read else with_window(b, tensors[0], tensors[1], corner)
 
     def _compute(self, node: Node) -> Tensor:
@@ -118,15 +122,18 @@ class BatchedValues:
             return self.picked(node, [*map(self.value, data)])
         key = (node.op, *node.operands)
         if key not in self._results:
-            self._results[key] = self._lifted(node) if node.varies else self._cloned(node)
+            self._results[key] = self._lifted(node) if node.varies and self.count > 1 else self._cloned(node)
         return self._results[key][list(node.op.results).index(node.value)]
 
     def _counter(self, node: Node) -> Tensor:
         b, dtype, stride = self.b, node.dtype, node.stride
         start = node.number + stride * self._first
-        if self.count == 1:
+        if self.count == 1 and self._offset is None:
             return b.full([1], start, dtype)
         values = b.iota([self.count], 0, dtype if dtype.bits >= I32.bits else I32)
+        if self._offset is not None:
+            offset = self._offset.astype(values.dtype)
+            values = values + offset if self.count > 1 else offset.reshape([1])
         values = values if stride == 1 else values * _wrapped(stride, values.dtype)
         return (values + start if start else values).astype(dtype)
 
@@ -155,9 +162,9 @@ class BatchedValues:
         stride = starts[axis].stride
         if shape[axis] > MAX_OVERLAPS * abs(stride) and self.count > 1:
             return None  # One gather is smaller than that many shifted copies.
-        return Band(
-            self.b, [*map(self.start, starts)], shape, axis, stride if self.count > 1 else shape[axis], self.count
-        )
+        shift = None if self._offset is None else self._offset.astype(starts[axis].dtype) * stride
+        pitch = stride if self.count > 1 else shape[axis]
+        return Band(self.b, [*map(self.start, starts)], shape, axis, pitch, self.count, shift)
 
     def _lifted(self, node: Node) -> Sequence[Tensor]:
         return lifted(self.b, node, [expanded(self.value(x), x.shape) for x in node.operands])

@@ -1,5 +1,6 @@
 """`AffineAlgebra`: steps that are `A h + b` over one of the semirings."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -72,6 +73,11 @@ class AffineAlgebra(Algebra):
         return caveat if growth > 1 + 1e-6 else ""
 
     @property
+    def inaccuracy(self) -> str:
+        rounding = next((node for node in self.component.cycle if _rounds_operands(node)), None)
+        return f"{rounding} rounds the state by its `algorithm`, which a scan cannot follow" if rounding else ""
+
+    @property
     def is_monoid(self) -> bool:
         plus = self.semiring.plus
         plain = all(node.kind in (plus, "convert", "reshape", Kind.VARIABLE) for node in self.component.cycle)
@@ -87,3 +93,10 @@ class AffineAlgebra(Algebra):
     def extra_loop_time(self) -> float:
         """A step of max-plus waits for a sum and then for a maximum."""
         return 2.0 * (self.semiring in ORDERS and not self.is_monoid)
+
+
+def _rounds_operands(node: Node) -> bool:
+    if node.kind != "dot_general" or "algorithm" not in node.op.attributes:
+        return False
+    types = re.findall(r"_type = (\w+)", str(node.op.attributes["algorithm"]))
+    return types != [x.dtype.name for x in (*node.operands, node)]

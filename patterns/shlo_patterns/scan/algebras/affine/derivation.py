@@ -106,7 +106,7 @@ class _Derivation:
             case "total":
                 summed = {dim + 1: operands[0].shape[dim] for dim in node.op.attributes["dimensions"]}
                 total = self._total(self.expression(operands[0]), summed, self._rank(operands[0]))
-                return self._plus(node, total, self.expression(operands[1]))
+                return self._plus(node, total, self._repeated(self.expression(operands[1]), len(node.shape)))
             case "dot":
                 return self._dot(node)
             case "times":
@@ -139,6 +139,13 @@ class _Derivation:
         # h | x is (h & ~x) ^ x.
         state, other = self._state_first(node)
         return self._plus(node, self._times(self.expression(state), ~self._input(other)), self.expression(other))
+
+    def _repeated(self, scalar: _Expression, rank: int) -> _Expression:
+        def spread(x: Tensor) -> Tensor:
+            return reshaped(self._b, x, [x.shape[0], *[1] * rank, *x.shape[1:]])
+
+        coefficient, offset = scalar
+        return _Expression(coefficient and coefficient.map(spread), None if offset is None else spread(offset))
 
     def _state_first(self, node: Node) -> tuple[Node, Node]:
         lhs, rhs = node.operands[:2]

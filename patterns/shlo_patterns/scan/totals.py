@@ -1,0 +1,59 @@
+"""Sums matrix products over all steps by one product, as the gradient of a weight needs.
+
+The sum over t of x[t]' g[t] contracts the steps too, so the product of each step is never held.
+"""
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Kind, Node, in_order
+from shlo_patterns.core.attributes import DotDims
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import DType
+from shlo_patterns.core.walking import attributes_of
+from shlo_patterns.scan.batching.compact import moved
+from shlo_patterns.scan.batching.values import BatchedValues
+
+_LINEAR = ("add", "reshape", "transpose")
+
+
+def summed_products(component: Component) -> list[Node]:
+    """If a step only adds to its one state, the products of two varying operands among what it adds."""
+    ops = [node for node in component.cycle if node.kind != Kind.VARIABLE]
+    only_adds = all(node.kind == "add" and sum(x in component.cycle for x in node.operands) == 1 for node in ops)
+    if len(component.states) > 1 or component.delay > 1 or not only_adds:
+        return []
+    terms = (x for node in _linear_part(component) for x in node.operands)
+    return [term for term in terms if _is_product(term)]
+
+
+def total_added(values: BatchedValues, component: Component, dtype: DType) -> Tensor:
+    """All that the steps add to the state of a component that has `summed_products`, as a compact tensor."""
+    totals: dict[Node, Tensor | None] = dict.fromkeys(component.variables)
+    for node in _linear_part(component):
+        for x in (x for x in node.operands if x not in totals):
+            totals[x] = _contracted(values, x, dtype) if _is_product(x) else _reduced(values, x, dtype)
+        first, *others = (total for x in node.operands if (total := totals[x]) is not None)
+        totals[node] = sum(others, first) if node.kind == "add" else moved(values.b, node, [first])
+    total = totals[component.states[0].after]
+    assert total is not None
+    return total
+
+
+def _linear_part(component: Component) -> list[Node]:
+    return in_order([component.states[0].after], lambda node: node.kind in _LINEAR and node.varies)
+
+
+def _is_product(node: Node) -> bool:
+    return node.kind == "dot_general" and all(x.varies for x in node.operands) and "algorithm" not in node.op.attributes
+
+
+def _reduced(values: BatchedValues, node: Node, dtype: DType) -> Tensor:
+    return values.b.reduce(values.full(node).astype(dtype), "add", 0, [0]).reshape([1, *node.shape])
+
+
+def _contracted(values: BatchedValues, dot: Node, dtype: DType) -> Tensor:
+    lhs_batch, rhs_batch, lhs_summed, rhs_summed = ([dim + 1 for dim in dims] for dims in dot.dot_dims)
+    attributes = {name: value for name, value in attributes_of(dot.op).items() if "." not in name}
+    dims = DotDims(lhs_batch, rhs_batch, [0, *lhs_summed], [0, *rhs_summed])
+    attributes["dot_dimension_numbers"] = values.b.attribute(str(dims))
+    total = values.b.op("dot_general", [*map(values.full, dot.operands)], dot.shape, dtype, **attributes)
+    return total.reshape([1, *dot.shape])

@@ -1,18 +1,20 @@
 """The command line: flags, messages and exit status."""
 
-import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 from shlo_passes.cli.status import Status, say, say_error
+from shlo_passes.cli.supervisor import supervise
 from shlo_patterns.core.errors import Error, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the tool and gives its exit status. No mistake of the user's ends in a traceback."""
     try:
+        if argv is None:
+            supervise()
         # Imported here so that Ctrl-C during the slow imports is handled too.
         from shlo_passes.cli.command import run_command
 
@@ -26,7 +28,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("shlo-passes: error: out of memory")
         return Status.FAILED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python's last flush fails again.
         say("shlo-passes: error: the output pipe was closed")
         return Status.FAILED
     except KeyboardInterrupt:

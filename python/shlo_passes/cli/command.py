@@ -1,6 +1,8 @@
 """One run of the tool: read, rewrite, report and write."""
 
 import argparse
+import dataclasses
+import io
 from collections.abc import Sequence
 
 from shlo_passes.cli.debugging import Debugger
@@ -9,10 +11,10 @@ from shlo_passes.cli.status import Status, say, say_error, worst, write_stdout
 from shlo_passes.cli.verifying import verifier_for
 from shlo_passes.pipeline.parsing import Step
 from shlo_passes.pipeline.running import Pipeline
-from shlo_passes.toolchain.files import write_atomically
+from shlo_passes.toolchain.files import Content, write_atomically, write_content
 from shlo_passes.toolchain.reading import entry_function, read_module
 from shlo_passes.toolchain.source import SPLIT_MARKER, Source, read_source
-from shlo_passes.toolchain.writing import TEXT_FORMATS, Output
+from shlo_passes.toolchain.writing import TEXT_FORMATS
 from shlo_patterns.core.errors import InputError, PassError, UsageError
 
 
@@ -38,30 +40,48 @@ def _about(parser: Parser, arguments: argparse.Namespace) -> str:
 class _Command:
     def __init__(self, arguments: argparse.Namespace, steps: Sequence[Step]) -> None:
         self._arguments, self._steps = arguments, steps
-        self._debugger = Debugger(arguments)
-        emit = "generic" if arguments.emit == "mlir" and arguments.mlir_print_op_generic else arguments.emit
-        self._output = Output(emit, arguments.mlir_print_debuginfo, arguments.target_version, arguments.entry)
-        if arguments.split_input_file and emit not in TEXT_FORMATS:
+        self._debugger = Debugger(arguments, steps)
+        if arguments.emit_bytecode and arguments.emit not in (None, "bytecode"):
+            raise UsageError(f"--emit-bytecode contradicts --emit={arguments.emit}")
+        emit = "bytecode" if arguments.emit_bytecode else arguments.emit
+        text = self._debugger.text_output
+        self._output = dataclasses.replace(
+            text,
+            format=text.format if emit in (None, "mlir") else emit,
+            target_version=arguments.target_version,
+            entry=arguments.entry,
+        )
+        if arguments.split_input_file and self._output.format not in TEXT_FORMATS:
             raise UsageError(f"--split-input-file needs a text format, not --emit={emit}")
         self._verifier = verifier_for(arguments)
 
     def run(self) -> Status:
         source = read_source(self._arguments.input)
-        parts = source.split() if self._arguments.split_input_file else [source]
-        statuses, outputs = zip(*map(self._run_part, parts), strict=True)
-        status, data = worst(*statuses), f"{SPLIT_MARKER}\n".encode().join(outputs)
-        self._debugger.report()
+        status, content = self._run_parts(source) if self._arguments.split_input_file else self._run_part(source)
         if self._verifier:
             self._verifier.write_files()
-        if self._arguments.output == "-":
-            write_stdout(data)
-        elif status == Status.DONE:
-            write_atomically(self._arguments.output, data)
+        with self._debugger.timed("Output"):
+            if self._arguments.output == "-":
+                write_stdout(content)
+            elif status == Status.DONE:
+                write_atomically(self._arguments.output, content)
+        self._debugger.report()
         return status
 
-    def _run_part(self, source: Source) -> tuple[Status, bytes]:
+    def _run_parts(self, source: Source) -> tuple[Status, Content]:
+        statuses: list[Status] = []
+        joined = io.BytesIO()
+        for part in source.split(self._arguments.split_input_file):
+            if statuses:
+                joined.write(f"{SPLIT_MARKER}\n".encode())
+            status, content = self._run_part(part)
+            statuses.append(status)
+            write_content(content, joined)
+        return worst(*statuses), joined.getvalue()
+
+    def _run_part(self, source: Source) -> tuple[Status, Content]:
         """Rewrites one module. Its failure is reported here, so that the other parts of a split file still run."""
-        pipeline = Pipeline(self._steps, instrument=self._debugger.around_pass)
+        pipeline = Pipeline(self._steps, instrument=self._debugger.around_pass, verify_each=self._arguments.verify_each)
         failure = None
         try:
             status, output = self._rewrite(source, pipeline)
@@ -76,7 +96,7 @@ class _Command:
             say_error(failure)
         return status, output
 
-    def _rewrite(self, source: Source, pipeline: Pipeline) -> tuple[Status, bytes]:
+    def _rewrite(self, source: Source, pipeline: Pipeline) -> tuple[Status, Content]:
         arguments = self._arguments
         with self._debugger.timed("Parser"):
             module = read_module(source, allow_unregistered=arguments.allow_unregistered_dialect)
@@ -101,7 +121,7 @@ class _Command:
             ran, results = self._verifier.interpret(module)
             return worst(status, ran), results
         with self._debugger.timed("Output"):
-            return status, self._output.render(module)
+            return status, self._output.content(module)
 
     def _check_diagnostics(self, source: Source, pipeline: Pipeline, failure: Exception | None) -> Status:
         from shlo_passes.cli.expectations import mismatches

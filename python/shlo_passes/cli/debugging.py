@@ -4,24 +4,44 @@ import argparse
 import collections
 import contextlib
 import time
+import types
 from collections.abc import Iterator, Sequence
 
 from shlo_passes.cli.status import say
-from shlo_passes.pipeline.parsing import Step
+from shlo_passes.cli.supervisor import note_activity
+from shlo_passes.pipeline.parsing import Step, find_step, pass_names, spell_step
+from shlo_passes.pipeline.registry import find_pass
 from shlo_passes.toolchain.writing import Output
+from shlo_patterns.core.errors import UsageError
 from shlo_patterns.core.host import Module
 from shlo_patterns.core.remarks import Remark
+from shlo_patterns.core.spelling import nearest
 
 
 class Debugger:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, steps: Sequence[Step]) -> None:
         self._arguments = arguments
-        self._text = Output("generic" if arguments.mlir_print_op_generic else "mlir", arguments.mlir_print_debuginfo)
+        self.text_output = Output(
+            "generic" if arguments.mlir_print_op_generic else "mlir",
+            arguments.mlir_print_debuginfo,
+            local_scope=arguments.mlir_print_local_scope,
+            elements_limit=arguments.mlir_elide_elementsattrs_if_larger,
+            resource_limit=arguments.mlir_elide_resource_strings_if_larger,
+        )
+        # On its own, mlir-opt's flag prints nothing; whoever passes it wants to see the changes.
+        after_all = arguments.mlir_print_ir_after_all or (
+            arguments.mlir_print_ir_after_change and not arguments.mlir_print_ir_after
+        )
+        self._before = _passes_to_dump(arguments.mlir_print_ir_before, arguments.mlir_print_ir_before_all, steps)
+        self._after = _passes_to_dump(arguments.mlir_print_ir_after, after_all, steps)
+        if arguments.dump_pass_pipeline:
+            say(f"Pass Manager with {len(steps)} passes:\nbuiltin.module({','.join(map(spell_step, steps))})")
         self._seconds: collections.defaultdict[str, float] = collections.defaultdict(float)
         self._counts: collections.Counter[tuple[str, str, bool]] = collections.Counter()
 
     @contextlib.contextmanager
     def timed(self, name: str) -> Iterator[None]:
+        note_activity(name)
         start = time.perf_counter()
         try:
             yield
@@ -30,11 +50,13 @@ class Debugger:
 
     @contextlib.contextmanager
     def around_pass(self, step: Step, module: Module) -> Iterator[None]:
-        if self._arguments.mlir_print_ir_before_all:
+        if step.name in self._before:
             self._dump("Before", step, module)
+        only_if_changed = step.name in self._after and self._arguments.mlir_print_ir_after_change
+        before = _fingerprint(module) if only_if_changed else None
         with self.timed(step.name):
             yield
-        if self._arguments.mlir_print_ir_after_all:
+        if step.name in self._after and not (only_if_changed and _fingerprint(module) == before):
             self._dump("After", step, module)
 
     def count(self, remarks: Sequence[Remark]) -> None:
@@ -56,7 +78,24 @@ class Debugger:
                         say(f"  (S) {count} {'rewritten' if rewritten else 'declined'} - {pattern}")
 
     def _dump(self, when: str, step: Step, module: Module) -> None:
-        say(f"// -----// IR Dump {when} {step.name} //----- //\n{self._text.render(module).decode(errors='replace')}")
+        text = self.text_output.render(module).decode(errors="replace")
+        say(f"// -----// IR Dump {when} {step.name} //----- //\n{text}")
+
+
+def _passes_to_dump(lists: Sequence[str], everything: bool, steps: Sequence[Step]) -> set[str]:
+    names, running = {name for listed in lists for name in listed.split(",")}, {step.name for step in steps}
+    for name in sorted(names - running):
+        if not (find_pass(name) or find_step(name, "")):
+            raise UsageError(f"cannot print the IR around the unknown pass {name!r}{nearest(name, pass_names())}")
+    return running if everything else names
+
+
+def _fingerprint(module: Module) -> bytes:
+    import hashlib
+
+    digest = hashlib.sha256()
+    module.operation.write_bytecode(types.SimpleNamespace(write=digest.update))
+    return digest.digest()
 
 
 def _banner(title: str) -> str:

@@ -2,8 +2,11 @@
 
 import contextlib
 import enum
+import io
+import os
 import sys
 
+from shlo_passes.toolchain.files import Content, write_content
 from shlo_patterns.core.errors import Error, InputError
 
 
@@ -31,16 +34,18 @@ def say_error(error: Error) -> None:
     say(error if "error: " in str(error) else f"shlo-passes: error: {error}")
 
 
-def write_stdout(data: bytes) -> None:
+def write_stdout(content: Content) -> None:
     if sys.stdout is None:
         raise InputError("standard output is closed")
     try:
-        # An unbuffered stream may take a part only.
-        rest = memoryview(data)
-        while rest:
-            rest = rest[sys.stdout.buffer.write(rest) :]
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
+        if isinstance(sys.stdout.buffer, io.RawIOBase):  # Under `python -u`. A raw stream may write a part only.
+            with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+                write_content(content, stream)
+        else:
+            write_content(content, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
     except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python's last flush fails again.
+        if isinstance(error, BrokenPipeError):
+            raise
         raise InputError(f"cannot write to standard output: {error.strerror}") from error

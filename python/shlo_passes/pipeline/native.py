@@ -27,11 +27,15 @@ class NativePass:
     anchors: tuple[str, ...] = ()
     """The ops that the pass was nested in, outermost first."""
 
-    def pipeline_for(self, context: Context) -> str | None:
-        """The pass as an element of a module's pipeline, or None if the context's host lacks it."""
+    def __str__(self) -> str:
         text = f"{self.name}{{{self.options}}}" if self.options else self.name
         for anchor in reversed(self.anchors):
             text = f"{anchor}({text})"
+        return text
+
+    def pipeline_for(self, context: Context) -> str | None:
+        """The pass as an element of a module's pipeline, or None if the context's host lacks it."""
+        text = str(self)
         try:
             host_of(context).passmanager.PassManager("builtin.module", context).add(text)
         except ValueError as error:

@@ -39,11 +39,9 @@ class Option:
 
     @property
     def default_text(self) -> str:
-        if isinstance(self.default, tuple):
-            return ",".join(map(str, self.default)) or "none"
         if self.default is dataclasses.MISSING:
             return "required"
-        return str(self.default).lower() if isinstance(self.default, bool) else str(self.default)
+        return "none" if self.default == () else _spell_value(self.default)
 
     def parse(self, text: str) -> object:
         if typing.get_origin(self.type) is tuple:
@@ -80,6 +78,18 @@ def configure(pass_class: type[Pass], text: str) -> Pass:
         return pass_class(**values)  # Its `__post_init__` may raise ValueError too.
     except ValueError as error:
         raise UsageError(f"{pass_class.name}: {error}") from None
+
+
+def spell_options(configured: Pass) -> str:
+    """The text that `configure` turns into this pass. Options at their defaults are left out."""
+    values = [(option, getattr(configured, option.field)) for option in options_of(type(configured))]
+    return " ".join(f"{o.name}={shlex.quote(_spell_value(value))}" for o, value in values if value != o.default)
+
+
+def _spell_value(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_spell_value, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _spell_type(type_: Any) -> str:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from shlo_passes.pipeline.base import Pass
 from shlo_passes.pipeline.native import COMMON_NATIVE_PASSES, NativePass
-from shlo_passes.pipeline.options import configure
+from shlo_passes.pipeline.options import configure, spell_options
 from shlo_passes.pipeline.registry import all_passes, find_pass
 from shlo_patterns.core.errors import UsageError
 from shlo_patterns.core.host import Context
@@ -41,6 +41,13 @@ def find_step(name: str, options: str, anchors: tuple[str, ...] = (), context: C
         return configure(pass_class, options)
     native = NativePass(name, options, anchors)
     return native if _NAME.fullmatch(name) and native.exists(context) else None
+
+
+def spell_step(step: Step) -> str:
+    """The step as `parse_pipeline` reads it."""
+    if isinstance(step, NativePass):
+        return str(step)
+    return f"{step.name}{{{options}}}" if (options := spell_options(step)) else step.name
 
 
 def pass_names() -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from pathlib import Path
 
 from shlo_passes.toolchain.bindings import default_bindings, torch_context
 from shlo_passes.toolchain.diagnostics import captured_errors
@@ -22,9 +23,10 @@ def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
     if source.is_bytecode:
         from shlo_passes.toolchain.trial import check_bytecode
 
+        source = Source(source.data, source.name)  # Read once, so that we parse what was checked.
         check_bytecode(source, allow_unregistered=allow_unregistered)
         return read_trusted_bytecode(source, allow_unregistered=allow_unregistered)
-    if not source.data:  # A valid module, but more likely what a failed export left.
+    if not source.start:  # A valid module, but more likely what a failed export left.
         warnings.warn(f"{source.name} is empty", stacklevel=2)
     skeleton = skeleton_of(source.data)
     if _HLO_TEXT.match(skeleton):
@@ -81,6 +83,19 @@ def entry_function(module: Module, name: str | None = None) -> Operation:
     return functions[candidates[0]]
 
 
+def rename_to_main(module: Module, entry: Operation) -> None:
+    """Calls `entry` `main`, where XLA starts. Another function of that name is renamed first."""
+    if symbol_name(entry) == "main":
+        return
+    symbols = host_of(module).ir.SymbolTable
+    table, spare = symbols(module.operation), "main"
+    while spare in table:
+        spare += "_"
+    for function, name in [*([(table["main"], spare)] if "main" in table else []), (entry, "main")]:
+        symbols.replace_all_symbol_uses(symbol_name(function), name, module.operation)
+        symbols.set_symbol_name(function, name)
+
+
 def _context(is_torch: bool, allow_unregistered: bool) -> Context:
     return (torch_context if is_torch else default_bindings().context)(allow_unregistered=allow_unregistered)
 
@@ -89,7 +104,7 @@ def _parse(source: Source, context: Context) -> Module:
     ir = host_of(context).ir
     with captured_errors(context, source.name) as errors:
         try:
-            if source.path and not source.is_bytecode:
+            if isinstance(source.content, Path) and not source.is_bytecode:
                 return ir.Module.parseFile(source.name, context)
             module = ir.Module.parse(source.data, context)
         except ir.MLIRError:

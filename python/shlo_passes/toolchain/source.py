@@ -28,37 +28,48 @@ _ENCODINGS = {
 
 @dataclass(frozen=True)
 class Source:
-    data: bytes
-    """Bytecode, or text in UTF-8 or another encoding that extends ASCII."""
+    content: bytes | Path
+    """Bytecode, or text in UTF-8 or another encoding that extends ASCII. A file is not kept in memory."""
     name: str = STDIN
-    path: Path | None = None
-    """A file that holds exactly `data`, if there is one."""
+
+    @property
+    def data(self) -> bytes:
+        return self._read(-1)
+
+    @property
+    def start(self) -> bytes:
+        return self._read(len(_BYTECODE_MAGIC))
 
     @property
     def is_bytecode(self) -> bool:
-        return self.data.startswith(_BYTECODE_MAGIC)
+        return self.start == _BYTECODE_MAGIC
 
-    def split(self) -> list["Source"]:
-        """The parts between `// -----` lines. Blank lines in front keep each part's line numbers."""
+    def _read(self, size: int) -> bytes:
+        try:
+            with self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content) as stream:
+                return stream.read(size)
+        except OSError as error:
+            raise InputError(f"{self.name}: error: cannot read it: {error.strerror}") from error
+
+    def split(self, marker: str) -> list["Source"]:
+        """The parts between lines that hold just the marker. Blank lines in front keep each part's line numbers."""
         if self.is_bytecode:
             return [self]
         parts, lines_before = [], 0
-        for part in re.split(rb"(?m)^[ \t]*" + SPLIT_MARKER.encode() + rb"[ \t]*\r?$", self.data):
+        for part in re.split(rb"(?m)^[ \t]*" + re.escape(os.fsencode(marker.strip())) + rb"[ \t]*\r?$", self.data):
             parts.append(Source(b"\n" * lines_before + part, self.name))
             lines_before += part.count(b"\n")
         return parts
 
 
-def source_from(content: str | bytes, name: str = STDIN, path: Path | None = None) -> Source:
+def source_from(content: str | bytes, name: str = STDIN) -> Source:
     """Text in any encoding that a byte order mark names, or bytecode."""
     data = content.encode(errors="replace") if isinstance(content, str) else content
     check_size(len(data), name)
     _refuse_binary(data[:_BLOCK_BYTES], name)
     if encoding := _wide_encoding(data):
         return Source(data.decode(encoding, errors="replace").encode(), name)
-    if data.startswith(codecs.BOM_UTF8):
-        return Source(data.removeprefix(codecs.BOM_UTF8), name)
-    return Source(data, name, path)
+    return Source(data.removeprefix(codecs.BOM_UTF8), name)
 
 
 def read_source(file: str) -> Source:
@@ -72,8 +83,13 @@ def read_source(file: str) -> Source:
         with Path(file).open("rb") as stream:
             status = os.fstat(stream.fileno())
             check_size(status.st_size, name)
-            can_reread = stat.S_ISREG(status.st_mode) and name == file and not file.startswith("/dev/")
-            return source_from(_read_bounded(stream, name), name, Path(file) if can_reread else None)
+            if stat.S_ISREG(status.st_mode) and name == file and not file.startswith("/dev/"):
+                start = stream.read(_BLOCK_BYTES)
+                _refuse_binary(start, name)
+                if not start.startswith((codecs.BOM_UTF8, *_ENCODINGS)):
+                    return Source(Path(file), name)
+                stream.seek(0)
+            return source_from(_read_bounded(stream, name), name)
     except OSError as error:
         raise InputError(f"{name}: error: cannot read it: {error.strerror}") from error
 

@@ -1,6 +1,7 @@
 """Flags, streams and exit statuses."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,8 @@ FILE = EXAMPLES / "decompose-fmod.mlir"
         ["-decompose-fmod=mode=exact", "--", FILE],
         ["--decompose-fmod", "-", "-o", "-"],
         ["--pass-pipeline", "builtin.module(decompose-fmod{mode=exact},func.func(cse))"],
+        ["-p", "decompose-fmod", "--verify-each", "--mlir-disable-threading", "--remarks", "--remarks=false"],
+        ["--p=decompose-fmod", "--verify-each=0", "--verify=false", "--emit-bytecode=False", "--split-input-file=true"],
         ["--canonicalize", "--pass-pipeline=decompose-fmod", FILE, "--chlo-legalize-to-stablehlo"],
     ],
 )
@@ -39,7 +42,10 @@ def test_spellings_of_one_command(arguments):
         (["--emit=bytcode"], "did you mean 'bytecode'"),
         (["--decompose-fmod", "mode=fast"], "expected one input"),
         (["--entry=mian"], "did you mean 'main'"),
-        (["--remarks=1"], "--remarks"),
+        (["--remarks=yes"], "--remarks is a switch"),
+        (["--emit-bytecode", "--emit=hlo"], "contradicts"),
+        (["--mlir-print-ir-after=cse,rise-scan"], "did you mean 'raise-scan'"),
+        (["--mlir-elide-elementsattrs-if-larger=-1"], "invalid count"),
         (["-o"], "-o needs a value"),
         (["--target-version=1.8.0"], "goes with --emit=portable"),
         (["--split-input-file", "--emit=bytecode"], "needs a text format"),
@@ -49,6 +55,21 @@ def test_wrong_usage(arguments, message):
     run = tool(FILE, *arguments)
     assert (run.status, run.stdout) == (2, "")
     assert message in run.stderr
+
+
+@pytest.mark.parametrize(
+    "flag", ["--legalize=illegal=sorting", "--mlir-print-stacktrace", "--emit=text", "--lower-all"]
+)
+def test_only_a_near_miss_gets_a_suggestion(flag):
+    run = tool(FILE, flag)
+    assert (run.status, "did you mean" in run.stderr) == (2, False), run.stderr
+
+
+def test_the_dumped_pipeline_reads_back():
+    flags = ["--legalize=illegal=remainder,gather max-ops=900", "-p=func.func(cse),canonicalize{top-down=false}"]
+    dumped = tool(FILE, *flags, "--dump-pass-pipeline").stderr
+    assert "legalize{illegal=remainder,gather max-ops=900},func.func(cse),canonicalize{top-down=false})" in dumped
+    assert tool(FILE, "-p", dumped.splitlines()[1], "--dump-pass-pipeline").stderr == dumped
 
 
 def test_help_and_the_list_name_every_pass():
@@ -93,6 +114,43 @@ def test_an_output_that_cannot_be_written(tmp_path):
     for output in (tmp_path, tmp_path / "missing" / "out.mlir"):
         run = tool(FILE, "-o", output)
         assert (run.status, "cannot write" in run.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("stream", "flags"), [("stdout", ["-o", "/dev/stdout"]), ("stderr", ["--verify", "--report=/dev/fd/2"])]
+)
+def test_a_stream_by_name_keeps_the_log_behind_it(tmp_path, stream, flags):
+    with (tmp_path / "log").open("wb", buffering=0) as log:
+        log.write(b"earlier\n")
+        subprocess.run([sys.executable, "-m", "shlo_passes", FILE, *flags], check=True, **{stream: log})
+        log.write(b"later\n")
+    assert re.fullmatch(r"earlier\n.*\{.*\}\n+later\n", (tmp_path / "log").read_text(), re.DOTALL)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("emit", ["mlir", "bytecode"])
+def test_a_disk_that_fills_while_the_module_is_printed(emit):
+    text = f'module attributes {{my.large = "{"x" * 100_000}"}} {{}}'
+    run = tool(f"--emit={emit}", "-o", "/dev/full", stdin=text)
+    assert (run.status, run.stderr) == (1, "/dev/full: error: cannot write it: No space left on device\n")
+
+
+@pytest.mark.parametrize(
+    ("number", "status", "message"),
+    [
+        (signal.SIGABRT, 1, "shlo-passes: error: MLIR or XLA crashed on this input (SIGABRT in crash)\n"),
+        (signal.SIGTERM, -signal.SIGTERM, ""),
+    ],
+)
+def test_a_crash_is_an_error_and_another_signal_is_not(tmp_path, number, status, message):
+    (plugin := tmp_path / "crash.py").write_text(f"""import signal, shlo_passes
+@shlo_passes.register("crash")
+class Crash(shlo_passes.Pass):
+    def patterns(self):
+        signal.raise_signal({int(number)})""")
+    (output := tmp_path / "out.mlir").write_text("old")
+    run = tool_process(FILE, f"--load={plugin}", "--crash", "-o", output, cwd=tmp_path)
+    assert (run.returncode, run.stderr, output.read_text()) == (status, message, "old")
 
 
 def test_a_closed_pipe():

@@ -75,6 +75,39 @@ def test_an_op_that_is_newer_than_the_target_version():
     assert (run.status, "cannot write the module as StableHLO 1.0.0" in run.stderr) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("%r = chlo.erf %x : tensor<2xf32> -> tensor<2xf32>", "dialect of chlo.erf"),
+        (
+            '%r = stablehlo.abs %x {sdy.sharding = #sdy.sharding_per_value<[<mesh<["x"=2]>, [{}]>]>} : tensor<2xf32>',
+            "dialect sdy, which an attribute",
+        ),
+    ],
+)
+def test_other_dialects_need_a_version_that_can_hold_them(line, message):
+    text = f"func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {{ {line} return %r : tensor<2xf32> }}"
+    run = tool("--emit=portable", "--target-version=1.10.0", stdin=text)
+    assert (run.status, run.data, message in run.stderr) == (1, b"", True), run.stderr
+    assert output_of(stdin=output_of("--emit=portable", "--target-version=1.11.0", stdin=text)) == output_of(stdin=text)
+
+
+def test_a_unit_attribute_of_stablehlo_is_stored():
+    text = """func.func @main(%x: tensor<2xf32>, %root: tensor<1xi32>) -> tensor<2xf32> {
+      %r = "stablehlo.collective_broadcast"(%x, %root) {has_dynamic_root, replica_groups = dense<0> : tensor<1x1xi64>}
+        : (tensor<2xf32>, tensor<1xi32>) -> tensor<2xf32>
+      return %r : tensor<2xf32> }"""
+    if tool(stdin=text).status:
+        pytest.skip("this StableHLO has no dynamic root")
+    assert b"has_dynamic_root" in output_of(stdin=output_of("--emit=portable", stdin=text))
+
+
+def test_a_constant_that_would_crash_the_hlo_converter():
+    text = "func.func @main() { %r = stablehlo.constant dense<[1.0, 2.0]> : tensor<2xf6E2M3FN> return }"
+    run = tool("--emit=hlo", stdin=text)
+    assert (run.status, "XLA cannot take a constant tensor<2xf6E2M3FN>" in run.stderr) == (1, True)
+
+
 def test_hlo_takes_any_entry_function():
     two = TEXT.replace("@main", "@sums") + (EXAMPLES / "remainder.mlir").read_text()
     assert b"remainder(" in output_of("--emit=hlo", stdin=two)

@@ -16,7 +16,7 @@ from jax.interpreters import mlir
 from jaxlib.mlir import ir
 
 import jax
-from shlo_passes.toolchain.writing import rename_to_main
+from shlo_passes.toolchain.reading import rename_to_main
 from shlo_patterns.core.errors import PassError
 from shlo_patterns.core.host import Module
 

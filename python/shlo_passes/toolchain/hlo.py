@@ -1,0 +1,37 @@
+"""Converts a module to XLA's HLO, with the converter in jaxlib."""
+
+import importlib
+import io
+from typing import Any
+
+from shlo_passes.toolchain.reading import rename_to_main
+from shlo_patterns.core.constants import inline_resources
+from shlo_patterns.core.errors import InputError, UsageError
+from shlo_patterns.core.host import Module, Operation, host_of
+from shlo_patterns.core.remarks import position_of
+from shlo_patterns.core.walking import walk
+
+
+def xla_computation(module: Module, entry: Operation) -> Any:
+    try:
+        convert = importlib.import_module("jaxlib._jax").mlir.mlir_module_to_xla_computation
+    except ImportError:
+        raise UsageError("HLO is written by jaxlib: run `pip install jaxlib`") from None
+    rename_to_main(module, entry)
+    inline_resources(module.operation)
+    for op in walk(module.operation):
+        is_f6 = op.name == "stablehlo.constant" and str(op.result.type.element_type).startswith("f6E")
+        if is_f6 and not op.attributes["value"].is_splat:  # The converter would abort.
+            raise InputError(f"{position_of(op.location)}: error: XLA cannot take a constant {op.result.type} as HLO")
+    try:
+        return convert(_serialized(module), use_tuple_args=False, return_tuple=False)
+    except RuntimeError as error:
+        raise InputError(f"XLA cannot take this module as HLO: {error}") from error
+
+
+def _serialized(module: Module) -> bytes:
+    """Bytecode does not spell the weights out, but jaxlib may refuse that of other bindings."""
+    if host_of(module).root != "jaxlib.mlir":
+        return bytes(module.operation.get_asm(binary=True))
+    module.operation.write_bytecode(stream := io.BytesIO())
+    return stream.getvalue()

@@ -13,7 +13,7 @@ from shlo_patterns.core.walking import has_uses, producer, walk
 
 _MARK = "shlo_passes.bridge"
 """On a convert that keeps the value, or its bits. Any other may round or wrap, and must not cancel."""
-_SHARDINGS = ("sdy.sharding", "mhlo.sharding")
+SHARDINGS = ("sdy.sharding", "mhlo.sharding")
 
 
 def bridge(b: Emitter, value: Value, type_: Type) -> Value:
@@ -39,11 +39,12 @@ def cancel_bridges(module: Operation, max_rank: float) -> bool:
             meets = is_bridge(first) and first.operands[0].type.element_type == op.result.type.element_type
         else:
             meets = first.name == op.name == "stablehlo.reshape" and first.result.type.rank > max_rank
+            meets &= not _has_sharding(first)
         if meets:
             source = op.operands[0] = first.operands[0]
             if is_bridge(op):
                 _move_shardings(first, source)
-            if source.type == op.result.type and not any(name in op.attributes for name in _SHARDINGS):
+            if source.type == op.result.type and not _has_sharding(op):
                 op.result.replace_all_uses_with(source)
             joined |= {first, op}
     _erase_unused(module, set(joined))
@@ -61,10 +62,14 @@ def unmark_bridges(module: Operation, is_stuck: Callable[[Operation], object]) -
                 op.erase()
 
 
+def _has_sharding(op: Operation) -> bool:
+    return any(name in op.attributes for name in SHARDINGS)
+
+
 def _move_shardings(old: Operation, source: Value) -> None:
     """A rewrite leaves its op's sharding on the bridge that ends it."""
     if (new := producer(source)) is not None and len(new.results) == 1:
-        for name in _SHARDINGS:
+        for name in SHARDINGS:
             if name in old.attributes and name not in new.attributes:
                 new.attributes[name] = old.attributes[name]
 

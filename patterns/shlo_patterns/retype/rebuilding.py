@@ -1,4 +1,4 @@
-"""Builds an op again in other element types, between bridges."""
+"""Builds an op again with other element types, between bridges, or with other shapes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Type, Value, host_of
 from shlo_patterns.core.ops import ALL_OPS
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import DType, dtype_named, element_type, is_tensor, with_element_type
+from shlo_patterns.core.types import DType, Shape, dtype_named, element_type, is_tensor, with_element_type
 from shlo_patterns.core.walking import attributes_of, body_of, producer
-from shlo_patterns.legalize.bridges import bridge, is_bridge
+from shlo_patterns.legalize.bridges import SHARDINGS, bridge, is_bridge
 
 FOLDS = tuple(f"stablehlo.{name}" for name in ("all_reduce", "reduce", "reduce_scatter", "reduce_window", "scatter"))
 """The ops whose one region combines elements."""
@@ -45,6 +45,13 @@ def plain_dtype(type_: Type) -> DType | None:
 def require_known(op: Operation) -> None:
     if op.name not in ALL_OPS or op.name in _OPAQUE:
         raise Decline("what it does may depend on the width of its types")
+
+
+def is_sharded(op: Operation) -> bool:
+    """Whether an op has a sharding, or a function has one on an argument or a result."""
+    lists = [op.attributes[name] for name in ("arg_attrs", "res_attrs") if name in op.attributes]
+    holders = [op.attributes, *(attributes for list_ in lists for attributes in list_)]
+    return op.name.startswith("sdy.") or any(name in holder for holder in holders for name in SHARDINGS)
 
 
 def fold_kind(op: Operation) -> str | None:
@@ -118,6 +125,16 @@ class Retyped:
     def results(self, b: Builder, values: Sequence[Operand]) -> list[Value]:
         """Values in the new types, bridged back to the types of the op's results."""
         return [bridge(b, value_of(new), old.type) for new, old in zip(values, self.op.results, strict=True)]
+
+
+def reshaped_op(
+    b: Builder, op: Operation, operands: Sequence[Tensor], shapes: Sequence[Shape], changes: Mapping[str, object]
+) -> list[Tensor]:
+    """The op again, for operands and results of other shapes, with `changes` to its attributes."""
+    blocks = [body_of(op, index) for index in range(len(op.regions))]
+    regions = [Region(block.arguments.types, lambda *xs, block=block: b.inline(block, xs)) for block in blocks]
+    types = [b.type(shape, element_type(result)) for shape, result in zip(shapes, op.results, strict=True)]
+    return b.results(b.create(op.name, operands, types, {**attributes_of(op), **changes}, regions))
 
 
 def tensors(b: Builder, values: Sequence[Value]) -> list[Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from shlo_patterns.core.calls import cached_symbols
 from shlo_patterns.core.driver import Driver, Reasons, first_match
-from shlo_patterns.core.host import Operation, Type
+from shlo_patterns.core.host import Operation, Type, host_of
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.types import F32, F64, I32, I64, DType, with_element_type
@@ -15,8 +15,11 @@ from shlo_patterns.core.walking import walk
 from shlo_patterns.legalize.bridges import cancel_bridges, is_bridge, unmark_bridges
 from shlo_patterns.legalize.legalizer import Legalizer
 from shlo_patterns.legalize.signatures import CARRIERS, describe_changes, public_signatures, retype_carriers
+from shlo_patterns.retype.dots import ExpandIntegerDot
+from shlo_patterns.retype.merging import leading_merged
 from shlo_patterns.retype.narrowing import NARROWER, FoldConversion, Narrow
-from shlo_patterns.retype.rebuilding import dtypes_in, plain_dtype
+from shlo_patterns.retype.ranks import LowerRank
+from shlo_patterns.retype.rebuilding import dtypes_in, is_sharded, plain_dtype
 from shlo_patterns.retype.widening import Widen
 from shlo_patterns.target.rules import Rule, names_of_type
 from shlo_patterns.target.target import tensors_in
@@ -36,7 +39,8 @@ class Retyping:
         self._target = target = legalizer.target
         self._named = {rule.type for rule in target.rules}
         self._stand_ins = functools.cache(self._find_stand_ins)
-        self._patterns: Patterns = [Widen(target, self._stand_ins)]
+        self._patterns: Patterns = [LowerRank(target), ExpandIntegerDot(target), Widen(target, self._stand_ins)]
+        self._reshapes_wait_above = self._max_rank = math.inf if target.max_rank is None else target.max_rank
         self._not_narrowed: dict[int, Reasons] = {}
         legalizer.patterns = [*legalizer.patterns, *self._patterns]
         legalizer.is_deferred = self._is_deferred
@@ -47,8 +51,16 @@ class Retyping:
         signatures = public_signatures(module)
         self._narrow()
         *early, last = phases
-        for patterns in filter(None, [*early, [*last, *self._patterns]]):
+        last = [*last, *self._patterns]
+        for patterns in filter(None, [*early, last]):
             driver.apply(module, patterns, legalizer)
+        if self._target.max_rank is not None:
+            self._retype_carriers("merge dimensions in signatures and carries", _at_legal_rank)
+            self._cancel_bridges()
+            # A reshape is judged only now that it has its final rank.
+            self._reshapes_wait_above = math.inf
+            if any(op.name == "stablehlo.reshape" and self._target.why_illegal(op) for op in walk(module)):
+                driver.apply(module, self._patterns[-1:], legalizer)
         self._retype_carriers("widen signatures and carries", self._widened)
         self._settle()
         for key, reasons in self._not_narrowed.items():
@@ -109,6 +121,12 @@ class Retyping:
         return (keeps_values if dtype.bits == 32 and keeps_values else holders)[:1]
 
     def _is_deferred(self, op: Operation, rule: Rule) -> bool:
+        if op.name == "stablehlo.reshape" and rule.is_about_tensors:
+            return any(type_.rank > self._reshapes_wait_above for type_ in tensors_in(op))
+        if rule.above_rank is not None:
+            return op.name in CARRIERS and all(
+                _at_legal_rank(x, [rule]).rank <= rule.above_rank for x in tensors_in(op)
+            )
         if rule.type is None or rule.form is not None:
             return False
         if op.name not in CARRIERS and not (is_bridge(op) and _is_blanket(rule)):
@@ -128,21 +146,34 @@ class Retyping:
             return type_
         return with_element_type(type_, news[0]) if (news := self._stand_ins(dtype)) else type_
 
-    def _retype_carriers(self, edit: str, retyped: Callable[[Type, Sequence[Rule]], Type]) -> bool:
+    def _retype_carriers(self, edit: str, retyped: Callable[[Type, Sequence[Rule]], Type]) -> None:
         carriers = {op: self._target.why_illegal(op) for op in walk(self._module) if op.name in CARRIERS}
         chosen = {op: rules for op, rules in carriers.items() if rules}
+        if retyped is _at_legal_rank and any(map(is_sharded, chosen)):  # A sharding names the dimensions.
+            return
         chosen = {op: rules for op, rules in chosen.items() if any(retyped(x, rules) != x for x in tensors_in(op))}
         if chosen:
             rules = list({rule for rules in chosen.values() for rule in rules})
             with self._module.context, cached_symbols():
                 retype_carriers(self._module, list(chosen), functools.cache(lambda type_: retyped(type_, rules)))
             self._driver.note_edit(edit, next(iter(chosen)))
-        return bool(chosen)
+
+    def _cancel_bridges(self) -> None:
+        if cancel_bridges(self._module, self._max_rank):
+            self._driver.note_edit("join conversions and reshapes that meet", self._module)
 
     def _settle(self) -> None:
-        if cancel_bridges(self._module, math.inf):
-            self._driver.note_edit("cancel conversions that meet", self._module)
+        self._cancel_bridges()
         unmark_bridges(self._module, self._target.why_illegal)
+
+
+def _at_legal_rank(type_: Type, rules: Sequence[Rule]) -> Type:
+    max_rank = min((rule.above_rank for rule in rules if rule.above_rank is not None), default=None)
+    if not max_rank or not type_.has_static_shape or type_.rank <= max_rank:
+        return type_
+    ir = host_of(type_).ir
+    shape = leading_merged(type_.shape, max_rank)
+    return ir.RankedTensorType.get(shape, type_.element_type, loc=ir.Location.unknown(type_.context))
 
 
 def _is_blanket(rule: Rule) -> bool:

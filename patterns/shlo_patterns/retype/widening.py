@@ -160,8 +160,6 @@ class _Widening:
             return [first if name == "compare" else integers.ordered(first), *rest]
         if name == "remainder":
             return [operands[0] - integers.divide(*operands) * operands[1]]
-        if name == "sign":
-            return [b.not_equal(operands[0], 0).astype(integers.new)]
         if name == "power" or (name in _CONTRACTIONS and dtypes_in(op) != [integers.old]):
             raise Decline("it needs the values, not just their bits")
         return rebuilt(operands)

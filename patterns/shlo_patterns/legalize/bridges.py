@@ -31,7 +31,7 @@ def is_bridge(op: Operation) -> bool:
 
 def cancel_bridges(module: Operation, max_rank: float) -> bool:
     """Joins bridges that meet, and reshapes that meet above `max_rank`. Says whether there were any."""
-    joined: set[Operation] = set()
+    joined: set[Value] = set()
     for op in walk(module):
         if op.name not in ("stablehlo.convert", "stablehlo.reshape") or not (first := producer(op.operands[0])):
             continue
@@ -46,7 +46,7 @@ def cancel_bridges(module: Operation, max_rank: float) -> bool:
                 _move_shardings(first, source)
             if source.type == op.result.type and not _has_sharding(op):
                 op.result.replace_all_uses_with(source)
-            joined |= {first, op}
+            joined |= {first.result, op.result}
     _erase_unused(module, set(joined))
     return bool(joined)
 
@@ -74,9 +74,9 @@ def _move_shardings(old: Operation, source: Value) -> None:
                 new.attributes[name] = old.attributes[name]
 
 
-def _erase_unused(module: Operation, suspects: set[Operation]) -> None:
+def _erase_unused(module: Operation, suspects: set[Value]) -> None:
     for op in reversed(walk(module)):
-        if (op in suspects or is_bridge(op)) and not has_uses(op.result):
+        if len(op.results) == 1 and (op.result in suspects or is_bridge(op)) and not has_uses(op.result):
             feeders = map(producer, op.operands)
-            suspects.update(feeder for feeder in feeders if feeder is not None and feeder.name in CONSTANTS)
+            suspects.update(feeder.result for feeder in feeders if feeder is not None and feeder.name in CONSTANTS)
             op.erase()

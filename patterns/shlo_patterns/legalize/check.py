@@ -28,6 +28,11 @@ class IllegalKind:
         return [position_of(op.location) for op in self.ops[:_POSITIONS_SHOWN]]
 
 
+def identity(op: Operation) -> int:
+    """A key for an op that outlasts edits to its neighbours. The op's own hash covers its operands, and does not."""
+    return hash(op.results[0] if len(op.results) else op.location)
+
+
 def illegal_kinds(module: Operation, target: Target) -> list[IllegalKind]:
     """The illegal ops and signatures, each under the first rule that it breaks."""
     kinds: dict[tuple[str, Rule], IllegalKind] = {}
@@ -38,11 +43,11 @@ def illegal_kinds(module: Operation, target: Target) -> list[IllegalKind]:
 
 
 def require_legal(module: Operation, target: Target, reasons: Mapping[int, Reasons]) -> None:
-    """Raises one error for all that is left. `reasons` has those of the plans, by the hash of the op."""
+    """Raises one error for all that is left. `reasons` has those of the plans, by `identity`."""
     lines = []
     for kind in illegal_kinds(module, target):
         first, *others = kind.first_positions
-        why = "; ".join(dict.fromkeys(reason for _, reason in reasons.get(hash(kind.ops[0]), [])))
+        why = "; ".join(dict.fromkeys(reason for _, reason in reasons.get(identity(kind.ops[0]), [])))
         subject = "the signature of a function" if kind.name == "func.func" else kind.name
         lines.append(f"{first}: error: cannot legalize {subject}: {why or 'we have no lowering for it'} [{kind.rule}]")
         if others:

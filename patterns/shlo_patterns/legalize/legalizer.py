@@ -11,6 +11,7 @@ from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.pattern import ANY_OP, Pattern, roots_of
 from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.walking import attributes_of, producer, walk
+from shlo_patterns.legalize.check import identity
 from shlo_patterns.legalize.plans import Planner
 from shlo_patterns.legalize.scratch import peak_scratch
 from shlo_patterns.target.budget import Budget, Cost
@@ -42,7 +43,7 @@ class Legalizer:
     is_deferred: Callable[[Operation, Rule], bool] = lambda op, rule: False
     """Whether a later edit, such as a new signature, sees to a rule that an op breaks."""
     reasons: dict[int, Reasons] = field(default_factory=dict)
-    """Why an op was left, by the hash of the op."""
+    """Why an op was left, by its `identity`."""
     _solved: dict[Hashable, _Outcome] = field(default_factory=dict)
     _unsolved: dict[Hashable, str] = field(default_factory=dict)
     _ancestors: dict[tuple[int, Hashable], tuple[Hashable, ...]] = field(default_factory=dict)
@@ -57,7 +58,7 @@ class Legalizer:
         path = (*self._ancestors.get((hash(op), key), ()), key)
         choice = self._choose(op, _in_order(patterns, broken), path, pass_name)
         if isinstance(choice, list):
-            self.reasons[hash(op)] = choice or self.reasons.get(hash(op), [])
+            self.reasons[identity(op)] = choice or self.reasons.get(identity(op), [])
             return choice
         replacement, outcome = choice
         for new_op, rules in self._illegal_ops(replacement) if outcome.passes_through else ():

@@ -38,10 +38,10 @@ def retype_carriers(module: Operation, chosen: Sequence[Operation], retyped: Cal
     # No bridge takes a tuple, so all the tuples of a module change together.
     if any(changes_a_tuple(op) for op, leader in carriers if leader in leaders):
         leaders |= {leader for op, leader in carriers if changes_a_tuple(op)}
-    for op, leader in carriers:
-        # We cannot change a function that is only declared here.
-        if leader in leaders and all(len(region.blocks) == 1 for region in leader.regions):
-            _retype(op, new_type)
+    # We cannot change a function that is only declared here.
+    leaders = {leader for leader in leaders if all(len(region.blocks) == 1 for region in leader.regions)}
+    for op in [op for op, leader in carriers if leader in leaders]:  # An edit changes the hash of an op.
+        _retype(op, new_type)
 
 
 def _leader(op: Operation) -> Operation:
@@ -86,9 +86,9 @@ def _retype(op: Operation, new_type: Callable[[Type], Type]) -> None:
         op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
 
 
-def public_signatures(module: Operation) -> dict[Operation, Type]:
+def public_signatures(module: Operation) -> list[tuple[Operation, Type]]:
     functions = [op for op in walk(module) if op.name == "func.func" and is_public(op)]
-    return {function: function.attributes["function_type"].value for function in functions}
+    return [(function, function.attributes["function_type"].value) for function in functions]
 
 
 def describe_changes(function: Operation, old: Type, note: Callable[[Type, Type], str]) -> str:

@@ -13,6 +13,7 @@ from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.types import F32, F64, I32, I64, DType, with_element_type
 from shlo_patterns.core.walking import walk
 from shlo_patterns.legalize.bridges import cancel_bridges, is_bridge, unmark_bridges
+from shlo_patterns.legalize.check import identity
 from shlo_patterns.legalize.legalizer import Legalizer
 from shlo_patterns.legalize.signatures import CARRIERS, describe_changes, public_signatures, retype_carriers
 from shlo_patterns.retype.dots import ExpandIntegerDot
@@ -65,7 +66,7 @@ class Retyping:
         self._settle()
         for key, reasons in self._not_narrowed.items():
             legalizer.reasons[key] = reasons + legalizer.reasons.get(key, [])
-        for function, signature in signatures.items():
+        for function, signature in signatures:
             if changes := describe_changes(function, signature, _note):
                 driver.warn(changes, function)
 
@@ -85,7 +86,7 @@ class Retyping:
                 effect = "which changes results" if old.is_float else "so its values must fit in 32 bits"
                 choice.warnings.append(f"{subject} is computed in {NARROWER[old]}, {effect}")
         elif choice:
-            self._not_narrowed[hash(op)] = choice
+            self._not_narrowed[identity(op)] = choice
         return choice
 
     def _to_narrow(self, op: Operation) -> list[DType]:

@@ -14,7 +14,7 @@
 // ELIDED-NOT: 0x04
 
 // RUN: %opt %s --emit-bytecode | %opt --mlir-print-debuginfo --mlir-print-local-scope | filecheck %s --check-prefix=LOCAL
-// LOCAL: stablehlo.constant {{.*}} loc("{{.*}}mlir_opt_flags.mlir":[[@LINE+3]]:
+// LOCAL: stablehlo.constant {{.*}} loc("{{.*}}mlir_opt_flags.mlir":20:8)
 
 func.func @twice() -> (tensor<4xi32>, tensor<4xi32>, tensor<2xi32>) {
   %a = stablehlo.constant dense<[1, 2, 3, 4]> : tensor<4xi32>

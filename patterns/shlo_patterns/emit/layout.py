@@ -1,5 +1,6 @@
 """Transposes, reshapes and concatenations that build no more ops than they must."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from shlo_patterns.core.builder import Builder
@@ -66,6 +67,33 @@ def join(b: Builder, parts: Sequence[Tensor], dim: int) -> Tensor:
         starts = range(0, len(parts), _MAX_CONCATENATED)
         parts = [b.concatenate(parts[start : start + _MAX_CONCATENATED], dim) for start in starts]
     return b.concatenate(parts, dim)
+
+
+def interleave(b: Builder, parts: Sequence[Tensor], dim: int) -> Tensor:
+    """One element of each part in turn along `dim`: [a, b] and [c, d] give [a, c, b, d]. The shapes are equal."""
+    if len(parts) == 1:
+        return parts[0]
+    rows = join(b, [as_matrix(part, dim) for part in parts], 1)
+    return rows.reshape(with_size(parts[0].shape, dim, parts[0].shape[dim] * len(parts)))
+
+
+def repeat(x: Tensor, dim: int, times: int) -> Tensor:
+    """Each element `times` times along `dim`: [a, b] gives [a, a, b, b]."""
+    if times == 1:
+        return x
+    rows = as_matrix(x, dim)
+    return rows.broadcast([rows.shape[0], times, rows.shape[1]], [0, 2]).reshape(
+        with_size(x.shape, dim, x.shape[dim] * times)
+    )
+
+
+def with_size(shape: Sequence[int], dim: int, size: int) -> list[int]:
+    return [*shape[:dim], size, *shape[dim + 1 :]]
+
+
+def as_matrix(x: Tensor, dim: int) -> Tensor:
+    """The dimensions up to `dim` become rows. Working on a matrix keeps within any back end's highest rank."""
+    return x.reshape([math.prod(x.shape[: dim + 1]), math.prod(x.shape[dim + 1 :])])
 
 
 def join_ops(count: int) -> int:

@@ -1,4 +1,4 @@
-"""Runs a block of scalar ops on whole tensors, one lane to an element."""
+"""Runs a block of scalar ops on whole tensors. Each element is a lane, which runs the block by itself."""
 
 from collections.abc import Sequence
 
@@ -13,21 +13,20 @@ from shlo_patterns.core.walking import body_of, free_values
 
 _LANEWISE = ELEMENTWISE | CHLO_ELEMENTWISE | {"stablehlo.bitcast_convert"}
 _IDENTITIES = ("stablehlo.reshape", "stablehlo.broadcast_in_dim")
-_DIVISIONS = ("stablehlo.divide", "stablehlo.remainder")
 _MAX_CALL_DEPTH = 16
 
 
-def lanewise_ops(block: Block, depth: int = 0) -> int:
-    """A bound on the ops of `Lanes.run` for static shapes. Declines a block that it cannot run."""
+def lanewise_ops(block: Block, role: str = "update computation", depth: int = 0) -> int:
+    """A bound on the ops that `Lanes` builds for static shapes. Declines a block that it cannot run, as `role`."""
     *ops, _ = block
     count = len([value for value in free_values(block) if value not in list(block.arguments)])
     for op in (op.operation for op in ops):
         if op.name not in (*_LANEWISE, *_IDENTITIES, *CONSTANTS, "func.call") or depth > _MAX_CALL_DEPTH:
-            raise Decline(f"the update computation holds {op.name}, which is not elementwise")
+            raise Decline(f"the {role} holds {op.name}, which is not elementwise")
         if any(shape_of(value) for value in (*op.operands, *op.results)):
-            raise Decline(f"the update computation holds {op.name} on more than scalars")
+            raise Decline(f"the {role} holds {op.name} on more than scalars")
         if op.name == "func.call":
-            count += lanewise_ops(body_of(callee(op)), depth + 1)
+            count += lanewise_ops(body_of(callee(op)), role, depth + 1)
         else:
             element_type(op.result)
             count += 1 + (op.name in CONSTANTS) + 2 * can_trap(op)
@@ -37,37 +36,40 @@ def lanewise_ops(block: Block, depth: int = 0) -> int:
 class Lanes:
     """The values of a block, for arguments of one shape. Lanes where `active` is false hold anything."""
 
-    def __init__(self, b: Builder, block: Block, arguments: Sequence[Tensor], active: Tensor | None) -> None:
-        self._b, self._active, self._like = b, active, arguments[0]
-        self._values: dict[Value, Tensor] = {}
-        self.results = self._run(block, arguments)
+    def __init__(self, b: Builder, block: Block, arguments: Sequence[Tensor], active: Tensor | None = None) -> None:
+        self._b, self._like = b, arguments[0] if arguments else None
+        self._values: dict[Value, Tensor] = dict(zip(block.arguments, arguments, strict=True))
+        *ops, terminator = block
+        for op in ops:
+            results = apply_lanewise(b, op.operation, [self[value] for value in op.operands], self._like, active)
+            self._values.update(zip(op.results, results, strict=True))
+        self.results = [self[value] for value in terminator.operands]
 
     def __getitem__(self, value: Value) -> Tensor:
         if value not in self._values:  # The block takes it from outside.
-            self._values[value] = self._b.tensor(value).broadcast(self._like.sizes())
+            self._values[value] = _spread(self._b.tensor(value), self._like)
         return self._values[value]
 
-    def _run(self, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
-        self._values.update(zip(block.arguments, arguments, strict=True))
-        *ops, terminator = block
-        for op in ops:
-            results = self._apply(op.operation, [self[value] for value in op.operands])
-            self._values.update(zip(op.results, results, strict=True))
-        return [self[value] for value in terminator.operands]
 
-    def _apply(self, op: Operation, operands: list[Tensor]) -> list[Tensor]:
-        b = self._b
-        if op.name == "func.call":
-            return self._run(body_of(callee(op)), operands)
-        if op.name in CONSTANTS:
-            return [b.tensor(b.clone(op, {}).result).broadcast(self._like.sizes())]
-        if op.name in _IDENTITIES:
-            return operands
-        if self._active is not None and can_trap(op):
-            operands[1] = b.select(self._active, operands[1], 1)
-        return [b.reapply(op, operands)]
+def apply_lanewise(
+    b: Builder, op: Operation, operands: list[Tensor], like: Tensor | None, active: Tensor | None = None
+) -> list[Tensor]:
+    """The results of one scalar op of a block, in the shape of `like`."""
+    if op.name == "func.call":
+        return [_spread(result, like) for result in Lanes(b, body_of(callee(op)), operands, active).results]
+    if op.name in CONSTANTS:
+        return [_spread(b.tensor(b.clone(op, {}).result), like)]
+    if op.name in _IDENTITIES:
+        return operands
+    if active is not None and can_trap(op):
+        operands[1] = b.select(active, operands[1], 1)
+    return [b.reapply(op, operands)]
 
 
 def can_trap(op: Operation) -> bool:
     """An integer division by zero stops some back ends, even in a lane whose result is not used."""
-    return op.name in _DIVISIONS and element_type(op.result).is_integer
+    return op.name in ("stablehlo.divide", "stablehlo.remainder") and element_type(op.result).is_integer
+
+
+def _spread(x: Tensor, like: Tensor | None) -> Tensor:
+    return x if like is None or x.rank else x.broadcast(like.sizes())

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.regions import reduction_kind
-from shlo_patterns.core.attributes import edge_padding, integers
+from shlo_patterns.core.attributes import edge_padding, integers, is_total_order
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.types import element_type, shape_of
+from shlo_patterns.core.walking import producer
 from shlo_patterns.target.indexing_forms import INDEXING_FORMS
 
 
@@ -47,6 +48,11 @@ def _starts_off_identity(op: Operation) -> bool:
     return kind is not None and (start is None or start != identity_of(kind, element_type(op.operands[1])))
 
 
+def _may_be_negative(op: Operation) -> bool:
+    source = producer(op.operands[0])
+    return source is None or source.name != "stablehlo.abs"
+
+
 _VARIADIC = OpForm("of several operands", lambda op: len(op.results) > 1)
 _CUSTOM_BODY = OpForm(
     "whose body is not one commutative op", lambda op: len(op.results) == 1 and not reduction_kind(op)
@@ -58,6 +64,8 @@ _NEGATIVE_PADDING = OpForm("with negative padding", lambda op: min(_paddings(op)
 
 FORMS: dict[str, OpForm] = {
     **{name: OpForm(*form) for name, form in INDEXING_FORMS.items()},
+    "cbrt.negative": OpForm("of an operand that may be negative", _may_be_negative),
+    "compare.total_order": OpForm("in the total order of floats", is_total_order),
     "convolution.batch_grouped": OpForm("with batch groups", lambda op: op.attributes["batch_group_count"].value > 1),
     "convolution.dilated": OpForm("with a dilated kernel", _any_above_one("rhs_dilation")),
     "convolution.grouped": OpForm("with feature groups", lambda op: op.attributes["feature_group_count"].value > 1),

@@ -1,0 +1,58 @@
+"""`call` and `composite` as the body of their function."""
+
+from collections.abc import Callable, Sequence
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.calls import function_named, functions_called
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Block, Operation, Value
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.walking import body_of
+
+CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
+"""The ops that run a function, each with the attribute that names it."""
+
+
+class InlineCall(Pattern[Operation]):
+    """The body of the function in place of the call."""
+
+    root = tuple(CALLS)
+
+    def match(self, op: Operation) -> Operation:
+        called_block(op)
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        # A nested call of the same kind is most likely illegal too, and each level would take the driver a sweep.
+        return inline(b, called_block(op), list(op.operands), follows=["func.call"] if op.name == "func.call" else [])
+
+
+def called_block(call: Operation) -> Block:
+    """The body that a call or a composite runs. Declines a function that cannot be inlined."""
+    name = call.attributes[CALLS[call.name]].value
+    function = function_named(name, call)
+    if function is None or len(function.regions[0].blocks) != 1:
+        raise Decline(f"@{name} has no body of one block")
+    if name in functions_called([function]):
+        raise Decline(f"@{name} is recursive")
+    return body_of(function)
+
+
+def inline(
+    b: Builder,
+    block: Block,
+    arguments: Sequence[Value],
+    follows: Sequence[str],
+    copy: Callable[[Operation, dict[Value, Value]], Sequence[Value]] | None = None,
+) -> list[Value]:
+    """Copies a block, with the bodies of the calls named in `follows` in their place. `copy` copies one other op."""
+    mapping = dict(zip(block.arguments, arguments, strict=True))
+    *ops, terminator = (op.operation for op in block)
+    for op in ops:
+        results: Sequence[Value]
+        if op.name in follows:
+            results = inline(b, called_block(op), [mapping.get(x, x) for x in op.operands], follows, copy)
+        else:
+            results = copy(op, mapping) if copy else b.clone(op, mapping).results
+        mapping.update(zip(op.results, results, strict=True))
+    return [mapping.get(value, value) for value in terminator.operands]

@@ -1,0 +1,43 @@
+"""`dot_general` as elementwise products and their sum."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from shlo_patterns.core.attributes import DotDims
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Contract
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F32, element_type, static_shape
+from shlo_patterns.emit.layout import arrange
+from shlo_patterns.expand.expansion import Expansion, Recipe
+
+
+class ExpandDot(Expansion):
+    root = "stablehlo.dot_general"
+
+    def recipes(self, op: Operation) -> Iterator[Recipe]:
+        for operand in op.operands:
+            static_shape(operand)
+        if "algorithm" in op.attributes:
+            raise Decline("it names an algorithm, which rounds in its own way")
+        contract = Contract(reorders_floats=element_type(op.result).real.is_float)
+        yield Recipe("products and a sum", partial(_sum_of_products, op), contract)
+
+
+def _sum_of_products(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
+    dims, dtype = DotDims.from_op(op), element_type(op.result)
+    working = F32 if dtype.is_float and dtype.bits < 32 else dtype
+
+    def batch_free_contracting(x: Tensor, batching: list[int], contracting: list[int]) -> Tensor:
+        groups = batching, [dim for dim in range(x.rank) if dim not in (*batching, *contracting)], contracting
+        sizes = [math.prod(x.shape[dim] for dim in group) for group in groups]
+        return arrange(x, [dim for group in groups for dim in group], sizes).astype(working)
+
+    lhs = batch_free_contracting(lhs, list(dims.lhs_batching), list(dims.lhs_contracting))
+    rhs = batch_free_contracting(rhs, list(dims.rhs_batching), list(dims.rhs_contracting))
+    shape = [*lhs.shape[:2], *rhs.shape[1:]]
+    products = lhs.broadcast(shape, [0, 1, 3]) * rhs.broadcast(shape, [0, 2, 3])
+    return b.reduce(products, "add", 0, [3]).astype(dtype).reshape(static_shape(op.result))

@@ -1,0 +1,51 @@
+"""`sort` as a sorting network."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from shlo_patterns.analysis.positions import counts_along
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Contract
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import static_shape
+from shlo_patterns.core.walking import body_of, has_uses
+from shlo_patterns.expand.comparator import Comparator
+from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.expand.network import first_in_order, stages
+
+
+class ExpandSort(Expansion):
+    root = "stablehlo.sort"
+
+    def recipes(self, op: Operation) -> Iterator[Recipe]:
+        shape = static_shape(op.operands[0])
+        dim = (op.attributes["dimension"].value if "dimension" in op.attributes else -1) % len(shape)
+        if shape[dim] == 1 or 0 in shape:
+            yield Recipe("its operands", lambda b, *operands: operands)
+            return
+        comparator, kept = Comparator(body_of(op), self.target), range(shape[dim])
+        depth = stages(shape[dim], len(kept))
+        yield Recipe(
+            f"a bitonic network of {depth} stages",
+            partial(_sort, op, dim, kept, comparator),
+            Contract(assumes_finite=comparator.ignores_nan),
+            ops=depth * (2 * comparator.joint_ops + 6 * len(op.operands) + 10),
+        )
+
+
+def _sort(op: Operation, dim: int, kept: range, comparator: Comparator, b: Builder, *operands: Tensor) -> list[Tensor]:
+    keys, precedes = comparator.split(b, list(operands))
+    is_read = [has_uses(result) for result in op.results]
+    is_read = is_read if any(is_read) else [True] * len(operands)
+    # The network tracks positions anyway, so an operand that only numbers the elements need not be moved.
+    payloads = [x for x, read in zip(operands, is_read, strict=True) if read and not counts_along(x.value, dim)]
+    moved, positions = first_in_order(
+        b, [*keys, *payloads] or [operands[0]], dim, len(kept), precedes, from_end=kept.start > 0
+    )
+
+    def result(x: Tensor) -> Tensor:
+        part = moved[x.value] if x.value in moved else positions.astype(x.dtype)
+        return b.pad(part, 0, dim, kept.start, x.shape[dim] - kept.stop)
+
+    return [result(x) if read else x for x, read in zip(operands, is_read, strict=True)]

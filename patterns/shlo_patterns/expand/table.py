@@ -1,0 +1,66 @@
+"""The expansions. Where several have one root, the first that can be made legal is taken."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.expand.argmax import ExpandArgmax
+from shlo_patterns.expand.bit_counts import ExpandLeadingZeros, ExpandPopcnt
+from shlo_patterns.expand.bitwise import ExpandBitwise
+from shlo_patterns.expand.broadcast import ExpandBroadcast
+from shlo_patterns.expand.call import InlineCall
+from shlo_patterns.expand.case import ExpandCase
+from shlo_patterns.expand.cbrt import ExpandCbrt
+from shlo_patterns.expand.clamp import ExpandClamp, ExpandExtremum
+from shlo_patterns.expand.compare import ExpandTotalOrder
+from shlo_patterns.expand.convolution import ExpandConvolution
+from shlo_patterns.expand.dot import ExpandDot
+from shlo_patterns.expand.expansion import Expansion
+from shlo_patterns.expand.iota import ExpandIota
+from shlo_patterns.expand.logic import ExpandLogic
+from shlo_patterns.expand.map import ExpandMap
+from shlo_patterns.expand.optimization_barrier import RemoveBarrier
+from shlo_patterns.expand.pad import ExpandPad
+from shlo_patterns.expand.reduce import ExpandReduce
+from shlo_patterns.expand.reduce_window import ExpandReduceWindow
+from shlo_patterns.expand.reverse import ExpandReverse
+from shlo_patterns.expand.rounding import ExpandRounding
+from shlo_patterns.expand.select_and_scatter import ExpandSelectAndScatter
+from shlo_patterns.expand.shifts import ExpandShift
+from shlo_patterns.expand.sign import ExpandSign
+from shlo_patterns.expand.sort import ExpandSort
+from shlo_patterns.expand.top_k import ExpandTopK
+from shlo_patterns.target.budget import Budget
+from shlo_patterns.target.target import Target
+
+_EXPANSIONS: Sequence[type[Expansion]] = (
+    ExpandArgmax,
+    ExpandReduce,
+    ExpandReduceWindow,
+    ExpandSelectAndScatter,
+    ExpandSort,
+    ExpandTopK,
+    ExpandConvolution,
+    ExpandDot,
+    ExpandPad,
+    ExpandReverse,
+    ExpandBroadcast,
+    ExpandIota,
+    ExpandMap,
+    ExpandCase,
+    ExpandLogic,
+    ExpandBitwise,
+    ExpandShift,
+    ExpandPopcnt,
+    ExpandLeadingZeros,
+    ExpandTotalOrder,
+    ExpandClamp,
+    ExpandExtremum,
+    ExpandRounding,
+    ExpandSign,
+    ExpandCbrt,
+)
+
+
+def expansion_patterns(target: Target, budget: Budget) -> list[Pattern[Any]]:
+    return [*(expansion(target, budget) for expansion in _EXPANSIONS), InlineCall(), RemoveBarrier()]

@@ -121,6 +121,8 @@ class Legalizer:
             cost = Cost(ops, estimate.scratch if estimate else peak_scratch(replacement))
             is_inexact, passes_through = bool(inexact), set[Hashable]()
             for new_op, broken in self._illegal_ops(replacement):
+                if pattern.root == ANY_OP and new_op.name == op.name and any(r.op and r.type for r in broken):
+                    raise Decline(f"in a wider type too, {broken[0]}")  # Lowering it there would only cost more.
                 inner = self._look_ahead(new_op, broken, path, pass_name)
                 cost += inner.cost + Cost(ops=-1)
                 is_inexact |= inner.is_inexact

@@ -50,6 +50,11 @@ class Format:
         return self.dtype.bits - self.precision
 
     @property
+    def bias(self) -> int:
+        """Also the greatest exponent of a finite number."""
+        return (1 << self.exponent_bits - 1) - 1
+
+    @property
     def infinity(self) -> int:
         return (1 << self.exponent_bits) - 1 << self.precision - 1
 
@@ -85,7 +90,6 @@ class Format:
         # Converting to a float finds the leading bit, for back ends that cannot count zeros.
         carrier = Format(self.estimate)
         field = b.shift_right(carrier.bits_of(significand.astype(carrier.dtype)), carrier.precision - 1)
-        bias = (1 << carrier.exponent_bits - 1) - 1
-        shift = b.minimum(self.precision - 1 + bias - field, exponent)
+        shift = b.minimum(self.precision - 1 + carrier.bias - field, exponent)
         magnitude = (significand << shift) + (exponent - shift << self.precision - 1)
         return b.select(b.equal(significand, 0), 0, magnitude)

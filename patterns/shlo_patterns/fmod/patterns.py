@@ -1,5 +1,6 @@
 """The remainder patterns, and the order in which they are tried."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,8 +12,11 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, Array, DType, element_type
+from shlo_patterns.emit.bits import has_bit_ops
 from shlo_patterns.fmod.exact import exact_remainder
 from shlo_patterns.fmod.formats import PRECISIONS, Format
+from shlo_patterns.fmod.long_division import float_remainder
+from shlo_patterns.target.target import Target
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,8 @@ class ExpandIntegerRemainder(Pattern[Division]):
 
     root = "stablehlo.remainder"
 
-    def __init__(self, *, guards_overflow: bool) -> None:
-        self._guards_overflow = guards_overflow
+    def __init__(self, target: Target, *, guards_overflow: bool) -> None:
+        self._target, self._guards_overflow = target, guards_overflow
 
     def concerns(self, op: Operation) -> bool:
         return _is_integer(op)
@@ -45,7 +49,10 @@ class ExpandIntegerRemainder(Pattern[Division]):
     def rewrite(self, division: Division, b: Builder) -> list[Tensor]:
         x, y = b.tensor(division.lhs), b.tensor(division.rhs)
         size = 0 if division.divisor is None else abs(int(division.divisor))
-        if size.bit_count() != 1:
+        has_masks = not any(self._target.lacks(name, x.dtype) for name in ("and", "or"))
+        if size == 1 and not has_masks:
+            return [b.full_like(x, 0)]
+        if size.bit_count() != 1 or not has_masks:
             if self._guards_overflow and division.divisor is None and not x.dtype.is_unsigned:
                 # The least integer over -1 overflows, and back ends differ on that. 1 leaves the same remainder.
                 y = b.select(b.equal(y, -1), 1, y)
@@ -60,6 +67,9 @@ class ExpandIntegerRemainder(Pattern[Division]):
 
 class _FloatRemainder(Pattern[Division]):
     root = "stablehlo.remainder"
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
 
     def concerns(self, op: Operation) -> bool:
         return not _is_integer(op)
@@ -76,15 +86,31 @@ class _FloatRemainder(Pattern[Division]):
 class ExpandExactRemainder(_FloatRemainder):
     """C's fmod bit for bit, from the integer significands."""
 
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and _reads_bits(self._target, element_type(op.result))
+
     def rewrite(self, division: Division, b: Builder) -> list[Tensor]:
         x, y = b.tensor(division.lhs), b.tensor(division.rhs)
-        # The 8-bit floats each encode their special values differently, and f32 holds them all.
-        layout = Format(x.dtype if x.dtype.name in PRECISIONS else F32)
+        layout = _format_of(x.dtype)
         known = (
             None if division.divisor is None else layout.unpack_constant(division.divisor.astype(layout.dtype.numpy))
         )
         divisor = known if known and 0 < known.magnitude < layout.infinity else y.astype(layout.dtype)
         return [exact_remainder(x.astype(layout.dtype), divisor, layout, b).astype(x.dtype)]
+
+
+class ExpandRemainderByLongDivision(_FloatRemainder):
+    """C's fmod, by a long division in floats."""
+
+    def concerns(self, op: Operation) -> bool:
+        return super().concerns(op) and bool(self._target.rules)
+
+    def rewrite(self, division: Division, b: Builder) -> list[Tensor]:
+        x, y = b.tensor(division.lhs), b.tensor(division.rhs)
+        layout = _format_of(x.dtype)
+        size = 0 if division.divisor is None else abs(float(division.divisor))
+        divisor = size if 2.0 ** (1 - layout.bias) <= size < math.inf else y.astype(layout.estimate)
+        return [float_remainder(x.astype(layout.estimate), divisor, layout, b).astype(x.dtype)]
 
 
 class ExpandFastRemainder(_FloatRemainder):
@@ -97,9 +123,24 @@ class ExpandFastRemainder(_FloatRemainder):
         return [x - truncated * y]
 
 
-def remainder_patterns(mode: Literal["exact", "fast"] = "exact") -> Sequence[Pattern[Any]]:
-    exact = mode == "exact"
-    return [ExpandIntegerRemainder(guards_overflow=exact), ExpandExactRemainder() if exact else ExpandFastRemainder()]
+def remainder_patterns(
+    mode: Literal["exact", "fast"] = "exact", target: Target | None = None
+) -> Sequence[Pattern[Any]]:
+    """The patterns for a mode. They prefer the ops that `target` has."""
+    target = target or Target()
+    floats = [ExpandExactRemainder(target), ExpandRemainderByLongDivision(target)]
+    integers = ExpandIntegerRemainder(target, guards_overflow=mode == "exact")
+    return [integers, *(floats if mode == "exact" else [ExpandFastRemainder(target)])]
+
+
+def _format_of(dtype: DType) -> Format:
+    # The 8-bit floats each encode their special values differently, and f32 holds them all.
+    return Format(dtype if dtype.name in PRECISIONS else F32)
+
+
+def _reads_bits(target: Target, dtype: DType) -> bool:
+    layout = _format_of(dtype)
+    return has_bit_ops(target, layout.dtype) and has_bit_ops(target, layout.estimate)
 
 
 def _is_integer(op: Operation) -> bool:

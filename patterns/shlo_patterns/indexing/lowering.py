@@ -16,11 +16,15 @@ from shlo_patterns.target.target import Target
 
 Subject = TypeVar("Subject")
 
+_MUCH_WORK = 10**10
+_MANY_TIMES = 1000
+"""A lowering gets a warning if it does `_MUCH_WORK` operations, and this many for each element that the op moves."""
+
 
 @dataclass(frozen=True)
 class Strategy(Generic[Subject]):
     name: str
-    plans: Callable[[Subject, Budget], Iterable[Plan]]
+    plans: Callable[[Subject, Budget, Target], Iterable[Plan]]
     """Gives at least one plan, or declines."""
     built_on: tuple[str, ...] = ()
     """The indexing ops that it emits. If the target lacks one, the strategy is skipped instead of lowered further."""
@@ -52,6 +56,8 @@ class LowerAccess(Planner[Lowering]):
         return lowering.plan.cost
 
     def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
+        if warning := _disproportion(lowering):
+            b.warn(warning)
         return lowering.plan.build(b)
 
     def describe(self, lowering: Lowering) -> str:
@@ -67,6 +73,7 @@ class LowerAccess(Planner[Lowering]):
             reorders_floats=lowering.plan.reorders_floats,
             drops_partial_windows=lowering.access.bounds == "drop-windows",
             relies_on=lowering.access.relies_on,
+            inexact=lowering.plan.inexact,
         )
 
     def _ranked(
@@ -87,7 +94,8 @@ class LowerAccess(Planner[Lowering]):
             except Decline as reason:
                 yield Decline(f"{strategy.name}: {reason}")
         preferred = {strategy.name for strategy in first}
-        yield from sorted(lowerings, key=lambda each: (each.strategy not in preferred, self._rank(each.plan.cost)))
+        lowerings.sort(key=lambda each: self._rank(each.plan.cost))
+        yield from sorted(lowerings, key=lambda each: (bool(each.plan.inexact), each.strategy not in preferred))
 
     def _illegal_forms(self, op: Operation) -> set[str]:
         return {rule.form for rule in self.target.why_illegal(op) if rule.form}
@@ -107,8 +115,17 @@ class LowerAccess(Planner[Lowering]):
         budget = self.budget
         if lacking := [name for name in strategy.built_on if self.target.lacks(name)]:
             raise Decline(f"it emits {lacking[0]}, which is illegal")
-        plans = list(strategy.plans(subject, budget))
+        plans = list(strategy.plans(subject, budget, self.target))
         if fitting := [plan for plan in plans if not budget.excess(plan.cost)]:
             return fitting
         nearest = min((plan.cost for plan in plans), key=lambda cost: (cost.scratch > budget.scratch, cost.ops))
         raise Decline(f"it needs {budget.excess(nearest)}")
+
+
+def _disproportion(lowering: Lowering) -> str:
+    """A warning, if the plan's work is out of all proportion to that of the op."""
+    cost, moved = lowering.plan.cost, lowering.access.count()
+    work, unit = max((cost.products, "multiply-adds"), (cost.elements, "element operations"))
+    if work < max(_MUCH_WORK, _MANY_TIMES * moved):
+        return ""
+    return f"the strategy {lowering.strategy} needs {work:.1e} {unit} to move {moved:,} elements"

@@ -19,6 +19,8 @@ class Plan:
     cost: Cost
     build: Callable[[Builder], Sequence[Tensor]]
     reorders_floats: bool = False
+    inexact: str = ""
+    """As in `Contract`."""
 
 
 class Planner(Pattern[Match]):

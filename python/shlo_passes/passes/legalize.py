@@ -108,5 +108,5 @@ class Legalize(Pass):
             LowerScatter(budget, target, "auto", self.partial_windows),
             LowerDynamicSlice(budget, target),
             LowerDynamicUpdateSlice(budget, target),
-            *remainder_patterns("exact"),
+            *remainder_patterns("exact", target),
         ]

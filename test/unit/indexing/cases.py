@@ -13,6 +13,7 @@ INDEX_TYPES = ["i32", "i32", "i64", "i8", "i16", "ui8", "ui32", "ui64"]
 INTEGERS = ["i8", "ui8", "i16", "ui16", "i32", "ui32", "i64", "ui64"]
 FLOATS = ["f32", "f32", "f16", "bf16", "f64"]
 ELEMENT_TYPES = [*INTEGERS, *FLOATS, "i1", "f8E4M3FN", "f8E5M2", "complex<f32>", "complex<f64>"]
+NO_BIT_OPS = "bitcast_convert,shift_left,shift_right_logical,shift_right_arithmetic,and:integer,or:integer,xor:integer"
 
 
 def tensor(shape, element):

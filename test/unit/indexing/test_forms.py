@@ -1,6 +1,7 @@
 """Each form of an indexing op is removed alone, by a rewrite that keeps the op, and in any combination."""
 
 import dataclasses
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from unit.indexing.cases import check, draw_gather, draw_scatter
 
+from shlo_patterns.indexing.scatter.patterns import LowerScatter
 from shlo_patterns.target.indexing_forms import INDEXING_FORMS
 from support import assert_same_bits, interpret, op_names, rewritten
 
@@ -111,3 +113,18 @@ def test_repeated_sums_are_merged_before_they_are_assigned():
     after, remarks = rewritten(text, "legalize{illegal=scatter.combining,while}")
     assert remarks[0].message.startswith("merged")
     assert "x600x40000" not in after
+
+
+@settings(max_examples=40)
+@given(rng=randoms)
+def test_merged_updates_give_the_same_result(rng):
+    case = draw_scatter(rng, largest=6, constant=False)
+    assume(not case.computation.startswith("stablehlo.return") and 0 < np.prod(case.data) < np.prod(case.operand))
+    plans, passes = LowerScatter.plans, "legalize{illegal=scatter.combining}"
+
+    def merged_first(self, op):
+        return sorted(plans(self, op), key=lambda plan: getattr(plan, "strategy", "") != "merged")
+
+    with mock.patch.object(LowerScatter, "plans", merged_first):
+        assume(rewritten(case.text(), passes)[1][0].message.startswith("merged"))
+        check(case, passes, rng, gone=[])

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from unit.indexing.cases import (
     ELEMENT_TYPES,
     INDEX_TYPES,
+    NO_BIT_OPS,
     assert_within_stated_ops,
     check,
     draw_gather,
@@ -139,7 +140,7 @@ def test_dynamic_slices_are_removed(op, rng):
         line = f"stablehlo.{op} %x, %u{names} : ({whole}, {part}{types})"
     text = f"""func.func @main(%x: {whole}, %u: {part}{arguments}) -> {result} {{
       {" ".join(constants)}  %r = {line} -> {result}  return %r : {result} }}"""
-    illegal = rng.choice([NO_INDEXING, [op]])
+    illegal = rng.choice([NO_INDEXING, [op], [*NO_INDEXING, NO_BIT_OPS]])
     with any_plan(rng):
         after, remarks = rewritten(text, f"legalize{{illegal={','.join(illegal)}}}")
     assert not {f"stablehlo.{name}" for name in illegal} & set(op_names(after))

@@ -10,9 +10,10 @@ from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
 from shlo_patterns.target.indexing_forms import LOOKUP_DIMS
+from shlo_patterns.target.target import Target
 
 
-def plans(access: Access, budget: Budget) -> Iterator[Plan]:
+def plans(access: Access, budget: Budget, target: Target) -> Iterator[Plan]:
     for layout in RowLayout.of(access), RowLayout.of(access, transpose=False):
         yield Plan(layout.cost + Cost(elements=access.count()), functools.partial(_build, layout))
 

@@ -12,9 +12,10 @@ from shlo_patterns.indexing.gather.slices import as_result
 from shlo_patterns.indexing.shared.coordinates import Coordinates, coordinate_ops, index_type
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 
-def plans(access: Access, budget: Budget) -> Iterator[Plan]:
+def plans(access: Access, budget: Budget, target: Target) -> Iterator[Plan]:
     access.require_static(dim.window_axis for dim in access.dims if dim.window_axis is not None)
     count = access.count(access.grid)
     if count > I32.limits[1]:

@@ -7,21 +7,24 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.emit.layout import join
 from shlo_patterns.indexing.access import Access
-from shlo_patterns.indexing.shared.onehot import group_sizes, pick, pick_cost
+from shlo_patterns.indexing.shared.onehot import matchings
+from shlo_patterns.indexing.shared.picking import Picker
 from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.indexing.shared.tiles import ALL, Tiles, Tiling, extents_of, tiling
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget
+from shlo_patterns.target.target import Target
 
 
-def plans(access: Access, budget: Budget) -> Iterator[Plan]:
+def plans(access: Access, budget: Budget, target: Target) -> Iterator[Plan]:
     layout = RowLayout.of(access)
-    for group in [None, *group_sizes(extents_of(layout), static=access.is_static)]:
-        split = tiling(layout, functools.partial(pick_cost, dtype=access.dtypes[0], group=group), budget)
-        yield Plan(split.cost, functools.partial(_build, layout, split, group))
+    for matching in matchings(extents_of(layout), target, static=access.is_static):
+        picker = Picker(matching, access.dtypes[0])
+        split = tiling(layout, picker.cost, budget)
+        yield Plan(split.cost, functools.partial(_build, layout, split, picker), inexact=picker.inexact)
 
 
-def _build(layout: RowLayout, split: Tiling, group: int | None, b: Builder) -> list[Tensor]:
+def _build(layout: RowLayout, split: Tiling, picker: Picker, b: Builder) -> list[Tensor]:
     rows = Rows(b, layout)
     [table], numbers = rows.tables(), rows.numbers()
     tiles = Tiles(b)
@@ -29,7 +32,7 @@ def _build(layout: RowLayout, split: Tiling, group: int | None, b: Builder) -> l
     def read(batches: slice, columns: slice) -> Tensor:
         parts = []
         for span in split.spans("positions"):
-            parts.append(pick(b, tiles.cut(table, batches, ALL, columns), tiles.cut(numbers, batches, span), group))
+            parts.append(picker.pick(b, tiles.cut(table, batches, ALL, columns), tiles.cut(numbers, batches, span)))
             tiles.finish(parts[-1:])
         return join(b, parts, 1)
 

@@ -12,9 +12,10 @@ from shlo_patterns.indexing.access import Access
 from shlo_patterns.indexing.shared.coordinates import Coordinates, coordinate_ops, index_type
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 
-def plans(access: Access, budget: Budget) -> Iterator[Plan]:
+def plans(access: Access, budget: Budget, target: Target) -> Iterator[Plan]:
     access.require_static(range(len(access.shape)))
     count = access.count(access.grid)
     constants = max((access.shape[dim.batch_axis] for dim in access.dims if dim.batch_axis is not None), default=0)

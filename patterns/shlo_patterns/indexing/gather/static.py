@@ -13,18 +13,19 @@ from shlo_patterns.indexing.shared.known_rows import KnownRows
 from shlo_patterns.indexing.shared.strided import View, views_of
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 _LAYOUT_OPS = 6
 
 
-def plans(access: Access, budget: Budget) -> list[Plan]:
+def plans(access: Access, budget: Budget, target: Target) -> list[Plan]:
     found = list(_plans(access, budget.ops))
     if not found:
         raise Decline(f"the indices need more slices than max-ops={budget.ops}")
     return found
 
 
-def plain_plans(access: Access, budget: Budget) -> list[Plan]:
+def plain_plans(access: Access, budget: Budget, target: Target) -> list[Plan]:
     """Only the plans that concatenate nothing, which no other strategy can beat."""
     found = list(_plans(access, 1))
     if not found:

@@ -9,11 +9,12 @@ from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.scatter.steps import StepLayout, WindowUpdates
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 _LOOP_OPS = 16
 
 
-def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+def plans(scatter: Scatter, budget: Budget, target: Target) -> Iterator[Plan]:
     layout = StepLayout(scatter)
     ops = _LOOP_OPS + layout.step_ops + len(scatter.access.operands)
     yield Plan(layout.setup_cost + Cost(ops, steps=layout.count), functools.partial(_build, layout))

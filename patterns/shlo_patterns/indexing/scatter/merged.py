@@ -17,6 +17,7 @@ from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
 from shlo_patterns.target.indexing_forms import LOOKUP_DIMS, ROW_DIMS
+from shlo_patterns.target.target import Target
 
 _BATCHED_ROWS = ScatterDims(
     update_window_dims=[2],
@@ -28,7 +29,7 @@ _BATCHED_ROWS = ScatterDims(
 )
 
 
-def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+def plans(scatter: Scatter, budget: Budget, target: Target) -> Iterator[Plan]:
     access = scatter.access
     access.require_static()
     layout = RowLayout.of(access)

@@ -14,30 +14,32 @@ from shlo_patterns.indexing.scatter.computation import Fold
 from shlo_patterns.indexing.scatter.reductions import reduce_cost, reduce_rows
 from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.scatter.sums import add_rows, can_sum, sum_cost
-from shlo_patterns.indexing.shared.onehot import Extents, group_sizes, hits_of, pick, pick_cost
+from shlo_patterns.indexing.shared.onehot import ROUNDS_TO_BF16, Extents, Matching, hits_of, matchings
+from shlo_patterns.indexing.shared.picking import Picker
 from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.indexing.shared.tiles import ALL, Tiles, Tiling, extents_of, tiling
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 
-def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+def plans(scatter: Scatter, budget: Budget, target: Target) -> Iterator[Plan]:
     access, folds = scatter.access, scatter.computation.folds
     scatter.computation.require_lanewise()
     layout = RowLayout.of(access)
-    groups = [None, *group_sizes(extents_of(layout), static=access.is_static)]
+    choices = matchings(extents_of(layout), target, static=access.is_static)
     methods: list[_Method] = []
     if folds is not None:
-        methods += [_Folded(scatter, group, folds) for group in groups]
+        methods += [_Folded(scatter, matching, folds) for matching in choices]
     elif scatter.unique:
-        methods += [_Unique(scatter, group) for group in groups]
+        methods += [_Unique(scatter, matching) for matching in choices]
     if not methods:
         access.require_static()
     if access.is_static:
         methods.append(_InOrder(scatter))
     for method in methods:
         split = tiling(layout, method.cost, budget)
-        yield Plan(split.cost, functools.partial(_build, layout, split, method), method.reorders_floats)
+        yield Plan(split.cost, functools.partial(_build, layout, split, method), method.reorders_floats, method.inexact)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class _Method(abc.ABC):
     @property
     def reorders_floats(self) -> bool:
         return False
+
+    @property
+    def inexact(self) -> str:
+        return ""
 
     @abc.abstractmethod
     def cost(self, extents: Extents) -> Cost: ...
@@ -82,14 +88,18 @@ class _InOrder(_Method):
 class _Unique(_Method):
     """No two updates meet, so each row looks up its own."""
 
-    group: int | None
+    matching: Matching
+
+    @property
+    def inexact(self) -> str:
+        return max(Picker(self.matching, dtype).inexact for dtype in self.scatter.access.dtypes)
 
     def cost(self, extents: Extents) -> Cost:
-        costs = [_last_cost(extents, dtype, self.group) for dtype in self.scatter.access.dtypes]
+        costs = [_last_cost(extents, dtype, self.matching) for dtype in self.scatter.access.dtypes]
         return sum(costs, self._sweep_cost(extents)) + Cost(risk=1)
 
     def apply(self, b: Builder, tables: list[Tensor], numbers: Tensor, updates: list[Tensor]) -> list[Tensor]:
-        hit, news = _last_updates(b, tables[0], numbers, updates, self.group)
+        hit, news = _last_updates(b, tables[0], numbers, updates, self.matching)
         return self.scatter.computation.apply(b, tables, news, hit)
 
 
@@ -97,12 +107,18 @@ class _Unique(_Method):
 class _Folded(_Method):
     """Each result is a fold, so all updates of a row are combined at once."""
 
-    group: int | None
+    matching: Matching
     folds: Sequence[Fold]
 
     @property
     def reorders_floats(self) -> bool:
         return any(fold.rounds for fold in self.folds)
+
+    @property
+    def inexact(self) -> str:
+        moved = [Picker(self.matching, fold.dtype).inexact for fold in self.folds if fold.op == "assign"]
+        sums_round = any(self.matching.rounds(fold.dtype) and self._uses_products(fold, 1) for fold in self.folds)
+        return max([*moved, ROUNDS_TO_BF16 * sums_round])
 
     def cost(self, extents: Extents) -> Cost:
         costs = [self._fold_cost(fold, extents) + Cost(ops=2) for fold in self.folds]
@@ -117,43 +133,46 @@ class _Folded(_Method):
         return [self._fold(b, *each, numbers) for each in zip(self.folds, tables, terms, strict=True)]
 
     def _uses_products(self, fold: Fold, positions: int) -> bool:
-        """Whether to sum by matrix products. Floats always do, which keeps their infinities and zeros right."""
-        wanted = fold.rounds or (self.group is not None and self.scatter.access.is_static)
-        return fold.op in ("add", "subtract") and wanted and can_sum(fold.dtype, positions)
+        """Whether to sum by matrix products. Floats always do where that is exact, since it is far faster."""
+        matching = self.matching
+        is_grouped = matching.group is not None and self.scatter.access.is_static
+        wanted = is_grouped or (fold.rounds and not matching.rounds(fold.dtype))
+        return fold.op in ("add", "subtract") and wanted and can_sum(fold.dtype, positions, matching)
 
     def _fold_cost(self, fold: Fold, extents: Extents) -> Cost:
         if fold.op == "keep":
             return Cost()
         if fold.op == "assign":
-            return _last_cost(extents, fold.dtype, self.group)
+            return _last_cost(extents, fold.dtype, self.matching)
         if self._uses_products(fold, extents.positions):
-            return sum_cost(extents, fold.dtype, self.group or 1)
+            return sum_cost(extents, fold.dtype, self.matching)
         return reduce_cost(extents, fold.dtype)
 
     def _fold(self, b: Builder, fold: Fold, table: Tensor, terms: Tensor, numbers: Tensor) -> Tensor:
         if fold.op == "keep":
             return table
         if fold.op == "assign":
-            hit, [last] = _last_updates(b, table, numbers, [terms], self.group)
+            hit, [last] = _last_updates(b, table, numbers, [terms], self.matching)
             return b.select(hit, last, table)
         op, terms = fold.commutative(terms)
         if self._uses_products(fold, numbers.shape[1]):
-            return add_rows(b, table, numbers, terms, self.group or 1)
-        return reduce_rows(b, table, hits_of(b, numbers, table.size(1)), terms, op)
+            return add_rows(b, table, numbers, terms, self.matching)
+        return reduce_rows(b, table, hits_of(b, numbers, table.size(1)), terms, op, self.matching.target)
 
 
-def _last_cost(extents: Extents, dtype: DType, group: int | None) -> Cost:
+def _last_cost(extents: Extents, dtype: DType, matching: Matching) -> Cost:
     lookup = dataclasses.replace(extents, positions=extents.height, height=extents.positions)
-    return Cost(ops=16, scratch=5 * extents.pairs, elements=2 * extents.pairs) + pick_cost(lookup, dtype, group)
+    return Cost(ops=16, scratch=5 * extents.pairs, elements=2 * extents.pairs) + Picker(matching, dtype).cost(lookup)
 
 
 def _last_updates(
-    b: Builder, table: Tensor, numbers: Tensor, updates: Sequence[Tensor], group: int | None
+    b: Builder, table: Tensor, numbers: Tensor, updates: Sequence[Tensor], matching: Matching
 ) -> tuple[Tensor, list[Tensor]]:
     """For each element of the table: whether any update hits it, and the last update that does."""
     hits = hits_of(b, numbers, table.size(1))
     last = b.reduce(b.select(hits, b.iota(hits.sizes(), 1, numbers.dtype), -1), "maximum", -1, [1])
-    return (last >= 0).broadcast(table.sizes(), [0, 1]), [pick(b, update, last, group) for update in updates]
+    is_hit = (last >= 0).broadcast(table.sizes(), [0, 1])
+    return is_hit, [Picker(matching, update.dtype).pick(b, update, last) for update in updates]
 
 
 def _build(layout: RowLayout, split: Tiling, method: _Method, b: Builder) -> list[Tensor]:

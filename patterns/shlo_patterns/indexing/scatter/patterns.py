@@ -56,7 +56,7 @@ class LowerScatter(LowerAccess):
         return self._choose(scatter, strategies, first=[_STATIC, _ROWS] * self._stays_native(op))
 
     def rewrite(self, lowering: Lowering, b: Builder) -> Sequence[Tensor]:
-        results = lowering.plan.build(b)
+        results = super().rewrite(lowering, b)
         return results if shape_of(lowering.access.operands[0]) else [result.reshape([]) for result in results]
 
     def _choose(

@@ -10,9 +10,10 @@ from shlo_patterns.indexing.shared.rows import RowLayout, Rows
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
 from shlo_patterns.target.indexing_forms import ROW_DIMS
+from shlo_patterns.target.target import Target
 
 
-def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+def plans(scatter: Scatter, budget: Budget, target: Target) -> Iterator[Plan]:
     access = scatter.access
     cost = Cost(ops=2 + scatter.computation.ops, elements=2 * access.count())
     for layout in RowLayout.of(access), RowLayout.of(access, transpose=False):

@@ -9,9 +9,10 @@ from shlo_patterns.indexing.scatter.scatter import Scatter
 from shlo_patterns.indexing.scatter.steps import StepLayout, WindowUpdates
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 
-def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+def plans(scatter: Scatter, budget: Budget, target: Target) -> Iterator[Plan]:
     layout = StepLayout(scatter)
     scatter.access.require_static(layout.axes)
     yield Plan(layout.setup_cost + Cost(layout.step_ops) * layout.count, functools.partial(_build, layout))

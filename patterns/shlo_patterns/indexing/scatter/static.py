@@ -16,11 +16,12 @@ from shlo_patterns.indexing.shared.known_rows import DROPPED, KnownRows
 from shlo_patterns.indexing.shared.strided import View, views_of
 from shlo_patterns.legalize.plans import Plan
 from shlo_patterns.target.budget import Budget, Cost
+from shlo_patterns.target.target import Target
 
 _MIN_VIEW_OPS = 5
 
 
-def plans(scatter: Scatter, budget: Budget) -> Iterator[Plan]:
+def plans(scatter: Scatter, budget: Budget, target: Target) -> Iterator[Plan]:
     access, computation = scatter.access, scatter.computation
     rows = KnownRows(access)
     computation.require_lanewise()

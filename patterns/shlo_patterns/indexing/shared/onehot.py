@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Scalar, Size, Tensor
-from shlo_patterns.core.types import F32, DType
-from shlo_patterns.emit.bits import through_words, word_count
+from shlo_patterns.core.types import F32, F64, DType
+from shlo_patterns.emit.bits import has_bit_ops
 from shlo_patterns.target.budget import Cost
+from shlo_patterns.target.target import Target
 
-_WORD_BITS = 64
-_PIECE_BITS = 16
-"""An f32 holds 24 bits, so it holds such a piece of an element exactly."""
+ROUNDS_TO_BF16 = "the back end's matrix product rounds the elements to bf16"
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,39 @@ class Extents:
         return self.batches * self.positions * self.height
 
 
-def group_sizes(extents: Extents, *, static: bool) -> list[int]:
-    """The sizes of group that are worth pricing for a matrix product."""
+@dataclass(frozen=True)
+class Matching:
+    """How row numbers are matched with rows, on a target."""
+
+    target: Target
+    group: int | None
+    """The rows in one group, a power of two. None is one group of all rows, which needs no product."""
+
+    @property
+    def piece_bits(self) -> int:
+        """The bits of an integer that a product multiplies exactly. An f32 holds 24, and a bf16 holds 8."""
+        return 24 if self.target.honours_precision else 8
+
+    def multiplies(self, dtype: DType) -> bool:
+        """Whether there is a product for the values of `dtype`."""
+        return not self.target.lacks("dot_general", accumulator(dtype))
+
+    def rounds(self, dtype: DType) -> bool:
+        """Whether that product changes some of those values."""
+        is_wide = dtype.real.is_float and dtype.bits > 8 and dtype.name != "bf16"
+        return is_wide and not self.target.honours_precision
+
+
+def matchings(extents: Extents, target: Target, *, static: bool) -> list[Matching]:
+    """Those that are worth pricing."""
     balanced = 1 << round(math.log2(extents.height / extents.width) / 2) if extents.height > extents.width else 1
-    return [1, balanced] if static and balanced > 1 else [1]
+    groups = [] if target.lacks("dot_general", F32) else [1, balanced] if static and balanced > 1 else [1]
+    return [Matching(target, group) for group in (None, *groups)]
+
+
+def accumulator(dtype: DType) -> DType:
+    """The float type in which values of `dtype` are multiplied and summed."""
+    return F64 if dtype.real == F64 else F32
 
 
 def product_cost(extents: Extents, group: int, planes: int, item: int = 4) -> Cost:
@@ -53,34 +81,6 @@ def product_cost(extents: Extents, group: int, planes: int, item: int = 4) -> Co
     )
 
 
-def pick_cost(extents: Extents, dtype: DType, group: int | None) -> Cost:
-    if group is None:
-        words = word_count(dtype, _WORD_BITS)
-        selected = extents.pairs * extents.width * words
-        return Cost(
-            ops=20 * words, scratch=extents.pairs + max(dtype.real.bits // 8, 4) * selected, elements=2 * selected
-        )
-    pieces = word_count(dtype, _PIECE_BITS)
-    return Cost(ops=4 + 8 * pieces) + product_cost(extents, group, pieces)
-
-
-def pick(b: Builder, table: Tensor, numbers: Tensor, group: int | None) -> Tensor:
-    """`table[b, numbers[b, m], :]`, bit for bit; zero bits for a number out of range. `group` None is one group.
-
-    It sums integers that hold the bits, with one term that is not zero, so nothing rounds, no NaN or
-    infinity leaks from another row, and -0 and subnormals survive.
-    """
-    if group is not None:
-        onehot = OneHot(b, numbers, table.size(1), group, F32)
-        return through_words(b, table, _PIECE_BITS, lambda piece: onehot.read(piece.astype(F32)).astype(piece.dtype))
-    hits = hits_of(b, numbers, table.size(1))
-
-    def select(word: Tensor) -> Tensor:
-        return b.reduce(where_hit(b, hits, word, [0, 2, 3], 0), "add", 0, [2])
-
-    return through_words(b, table, _WORD_BITS, select)
-
-
 def hits_of(b: Builder, numbers: Tensor, height: Size) -> Tensor:
     """`numbers[b, m] == r`, as [batches, positions, height]."""
     sizes = [*numbers.sizes(), height]
@@ -94,16 +94,19 @@ def where_hit(b: Builder, hits: Tensor, rows: Tensor, dims: list[int], otherwise
 
 
 class OneHot:
-    """The linear map from a table to some of its rows. `group` is a power of two."""
+    """The linear map from a table to some of its rows."""
 
-    def __init__(self, b: Builder, numbers: Tensor, height: Size, group: int, dtype: DType) -> None:
+    def __init__(self, b: Builder, numbers: Tensor, height: Size, matching: Matching, dtype: DType) -> None:
+        group = matching.group or 1
         self._b, self._height, self._group = b, height, group
         if group == 1:
             self._matrix = hits_of(b, numbers, height).astype(dtype)
             return
         assert isinstance(height, int)
-        self._matrix = hits_of(b, b.shift_right(numbers, group.bit_length() - 1), -(-height // group)).astype(dtype)
-        self._places = hits_of(b, numbers & group - 1, group)
+        masks = has_bit_ops(matching.target, numbers.dtype)
+        groups = b.shift_right(numbers, group.bit_length() - 1) if masks else b.divide(numbers, group)
+        self._matrix = hits_of(b, groups, -(-height // group)).astype(dtype)
+        self._places = hits_of(b, numbers & group - 1 if masks else numbers - groups * group, group)
 
     def read(self, table: Tensor) -> Tensor:
         """The rows of a finite table, as [batches, positions, width]."""

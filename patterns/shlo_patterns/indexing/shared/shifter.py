@@ -1,11 +1,15 @@
 """What reading and writing one window with a barrel shifter share."""
 
+from collections.abc import Sequence
+
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.emit.bits import has_bit_ops
 from shlo_patterns.indexing.access import Access, volume
 from shlo_patterns.indexing.shared.coordinates import coordinate_ops
 from shlo_patterns.target.budget import Cost
+from shlo_patterns.target.target import Target
 
 
 def shifts_of(access: Access, index: int) -> list[int]:
@@ -16,8 +20,15 @@ def shifts_of(access: Access, index: int) -> list[int]:
     return [1 << bit for bit in range((dim.size - dim.window).bit_length())]
 
 
-def has_bit(b: Builder, start: Tensor, shift: int) -> Tensor:
-    return b.not_equal(start & shift, 0)
+def bit_tests(b: Builder, start: Tensor, shifts: Sequence[int], target: Target) -> dict[int, Tensor]:
+    """For each of the `shifts_of` a dimension, whether it is among those that add up to `start`."""
+    if has_bit_ops(target, start.dtype):
+        return {shift: b.not_equal(start & shift, 0) for shift in shifts}
+    tests = {}
+    for shift in reversed(shifts):
+        tests[shift] = start >= shift
+        start = b.select(tests[shift], start - shift, start)
+    return tests
 
 
 def shifter_cost(access: Access) -> Cost:

@@ -38,7 +38,8 @@ class Emitter:
 
     def warn(self, message: str) -> None:
         """Tells the user something about this replacement, if it is committed."""
-        self._warnings.append(message)
+        if message not in self._warnings:
+            self._warnings.append(message)
 
     def type(self, shape: Sequence[int], dtype: DType) -> Type:
         """The tensor type of a shape, which may hold `DYNAMIC`."""

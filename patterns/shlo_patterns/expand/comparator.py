@@ -36,24 +36,24 @@ class Comparator:
                 self._numbers[result] = numbering.setdefault((formula, index, result.type), number)
         self._joint = [op for op in ops if any(len(self._sides[result]) == 2 for result in op.results)]
         self.joint_ops = len(self._joint)
-        self.orders = {op: TotalOrder(target, list(op.operands)) for op in ops if self._orders_keys(op)}
+        self._orders = {op: TotalOrder(target, list(op.operands)) for op in ops if self._orders_keys(op)}
         # Comparing floats is no strict weak order unless something deals with NaN, and only a comparison can find one.
         floats = [op for op in ops if op.name == "stablehlo.compare" and element_type(op.operands[0]).is_float]
-        self.ignores_nan = bool(floats) and not any(
-            compares_in_total_order(op) or op.operands[0] == op.operands[1] for op in floats
-        )
+        finds_nan = any(compares_in_total_order(op) or op.operands[0] == op.operands[1] for op in floats)
+        misses_sign = any(order.misses_nan_sign for order in self._orders.values())
+        self.orders_nan = (finds_nan or not floats) and not misses_sign
 
     def split(self, b: Builder, operands: list[Tensor]) -> tuple[list[Tensor], Precedes]:
         """The keys of the operands, and the function that compares two records which hold them."""
         whole = {argument: operands[index // 2] for index, argument in enumerate(self._arguments)}
-        plain = [self._result, *(value for op in self._joint if op not in self.orders for value in op.operands)]
+        plain = [self._result, *(value for op in self._joint if op not in self._orders for value in op.operands)]
         plain = [value for value in plain if len(self._sides.get(value, ())) == 1]
         keys: dict[int, Tensor] = {}
         for value in plain:
             if self._numbers[value] not in keys:
                 keys[self._numbers[value]] = self._evaluate(b, value, whole, operands[0])
         ordered: dict[int, list[Tensor]] = {}
-        for op, order in self.orders.items():
+        for op, order in self._orders.items():
             for value in op.operands:
                 if self._numbers[value] not in ordered:
                     ordered[self._numbers[value]] = order.keys(b, self._evaluate(b, value, whole, operands[0]))
@@ -64,7 +64,7 @@ class Comparator:
                 return records[side][key.value]
 
             known = {value: moved(value, keys[self._numbers[value]]) for value in plain}
-            for op in self.orders:
+            for op in self._orders:
                 lhs, rhs = ([moved(value, key) for key in ordered[self._numbers[value]]] for value in op.operands)
                 known[op.result] = compare_keys(b, comparison_direction(op), lhs, rhs)
             return self._evaluate(b, self._result, known, next(iter(records[0].values())))

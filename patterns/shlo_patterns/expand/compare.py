@@ -43,14 +43,14 @@ class TotalOrder:
         self._floats: DType = F32 if dtype.bits < 32 else dtype
         self._integers = integer_type(self._floats.bits)
         self.reads_bits = not any(target.lacks("bitcast_convert", type_) for type_ in (self._floats, self._integers))
-        self._misses_nan_sign = not self.reads_bits and not all(map(_has_positive_nans, values))
-        self.contract = Contract()
+        self.misses_nan_sign = not self.reads_bits and not all(map(_has_positive_nans, values))
+        self.contract = Contract(assumes_finite=self.misses_nan_sign)
 
     def keys(self, b: Builder, x: Tensor) -> list[Tensor]:
         x = x.astype(self._floats)
         if self.reads_bits:
             return [_reflect_negatives(b, x.bitcast(self._integers))]
-        if self._misses_nan_sign and _NAN_WARNING not in b._warnings:
+        if self.misses_nan_sign:
             b.warn(_NAN_WARNING)
         # The second key tells NaN from +inf, and -0 from +0.
         is_nan = b.not_equal(x, x)

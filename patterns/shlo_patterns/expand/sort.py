@@ -29,7 +29,7 @@ class ExpandSort(Expansion):
         yield Recipe(
             f"a bitonic network of {depth} stages",
             partial(_sort, op, dim, kept, comparator),
-            Contract(assumes_finite=comparator.ignores_nan),
+            Contract(assumes_finite=not comparator.orders_nan),
             ops=depth * (2 * comparator.joint_ops + 6 * len(op.operands) + 10),
         )
 

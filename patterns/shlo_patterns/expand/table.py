@@ -15,10 +15,14 @@ from shlo_patterns.expand.clamp import ExpandClamp, ExpandExtremum
 from shlo_patterns.expand.compare import ExpandTotalOrder
 from shlo_patterns.expand.convolution import ExpandConvolution
 from shlo_patterns.expand.dot import ExpandDot
+from shlo_patterns.expand.dynamic_ops import ExpandDynamicOp
+from shlo_patterns.expand.elementwise_spellings import ExpandElementwiseSpelling
 from shlo_patterns.expand.expansion import Expansion
+from shlo_patterns.expand.index_select import ExpandIndexSelect
 from shlo_patterns.expand.iota import ExpandIota
 from shlo_patterns.expand.logic import ExpandLogic
 from shlo_patterns.expand.map import ExpandMap
+from shlo_patterns.expand.native import ExpandNatively
 from shlo_patterns.expand.optimization_barrier import RemoveBarrier
 from shlo_patterns.expand.pad import ExpandPad
 from shlo_patterns.expand.reduce import ExpandReduce
@@ -59,8 +63,11 @@ _EXPANSIONS: Sequence[type[Expansion]] = (
     ExpandRounding,
     ExpandSign,
     ExpandCbrt,
+    ExpandElementwiseSpelling,
+    ExpandIndexSelect,
+    ExpandDynamicOp,
 )
 
 
 def expansion_patterns(target: Target, budget: Budget) -> list[Pattern[Any]]:
-    return [*(expansion(target, budget) for expansion in _EXPANSIONS), InlineCall(), RemoveBarrier()]
+    return [*(expansion(target, budget) for expansion in _EXPANSIONS), InlineCall(), RemoveBarrier(), ExpandNatively()]

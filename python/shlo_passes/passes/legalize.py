@@ -100,6 +100,8 @@ class Legalize(Pass):
         return loop_removal_patterns(self.unroll_limit, self._budget(), target, reassociate=self.reassociate)
 
     def _op_patterns(self, target: Target) -> Sequence[Pattern[Any]]:
+        from shlo_patterns.expand.table import expansion_patterns
+
         budget = self._budget()
         return [
             RestateIndexing(target, drops_windows=self.partial_windows == "drop"),
@@ -109,4 +111,5 @@ class Legalize(Pass):
             LowerDynamicSlice(budget, target),
             LowerDynamicUpdateSlice(budget, target),
             *remainder_patterns("exact", target),
+            *expansion_patterns(target, budget),
         ]

@@ -66,6 +66,11 @@ class Algebra(abc.ABC):
         return ""
 
     @property
+    def changes_basis(self) -> bool:
+        """Whether every element of a state takes on the rounding errors, infinities and NaN of the others."""
+        return False
+
+    @property
     def is_monoid(self) -> bool:
         """Whether the built steps are a `Monoid`."""
         return False

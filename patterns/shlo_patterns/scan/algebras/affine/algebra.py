@@ -1,7 +1,8 @@
 """`AffineAlgebra`: steps that are `A h + b` over one of the semirings."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,17 +11,27 @@ from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.identities import identity_of
-from shlo_patterns.core.types import Array
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F32, F64, Array, DType, dtype_named
 from shlo_patterns.emit.scans import Form, StepFunctions
 from shlo_patterns.scan.algebras.affine.coefficients import SemiringOps
+from shlo_patterns.scan.algebras.affine.conditioning import Basis, balanced, cancellation
+from shlo_patterns.scan.algebras.affine.constant_powers import ConstantPower
 from shlo_patterns.scan.algebras.affine.constant_steps import constant_coefficient
 from shlo_patterns.scan.algebras.affine.derivation import derive
+from shlo_patterns.scan.algebras.affine.steps import Affine
+from shlo_patterns.scan.algebras.affine.wide_floats import FULL_SPAN
 from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.ranges import room_for_sums
 from shlo_patterns.scan.algebras.semirings import ORDERS, Semiring, semirings_for
 from shlo_patterns.scan.batching.values import BatchedValues
 from shlo_patterns.scan.options import ScanOptions
+
+_FEWEST_STEPS_FOR_F64 = 32
+"""The rounding errors of fewer coefficients add up to less than 1e-6."""
+_HARMLESS_CANCELLATION = {32: 4.0, 64: 1e7}
+"""By the bits of the type that the scan computes in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +41,11 @@ class AffineAlgebra(Algebra):
     """For integers under a maximum or a minimum, a value that stands in for infinity and has room for sums."""
     constant: Array | None
     """The coefficient, if it is a float that the pass can work out."""
+    product_dtype: DType | None = None
+    """A wider type for the products of coefficients."""
+    basis: Basis | None = None
+    cancels: bool = False
+    """Whether products of its matrices may lose more digits than `dtype` has to spare."""
 
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | Node:
@@ -40,20 +56,60 @@ class AffineAlgebra(Algebra):
                 obstacles.append(obstacle)
                 continue
             dtype, infinity = room_for_sums(component, loop, dtype) if semiring in ORDERS else (dtype, None)
-            constant = constant_coefficient(component, layout) if semiring.is_ring and dtype.real.is_float else None
-            return cls(component, layout, options, dtype, semiring, infinity, constant)
+            found = cls(component, layout, options, dtype, semiring, infinity, None)
+            if semiring.is_ring and dtype.real.is_float:
+                return replace(found, constant=constant_coefficient(component, layout))._made_accurate(loop.steps)
+            return found
         return max(obstacles, key=lambda node: node.serial)
+
+    def _made_accurate(self, steps: int) -> Self:
+        """A loop rounds its state anew at each step. A scan rounds a product of coefficients, and if all steps are
+        alike it makes that same error in every block. So the products need more digits than the state has.
+        """
+        wide, use = _wider(self.dtype), self.options.f64
+        if self.layout.order == 1:
+            is_single = self.component.states[0].before.dtype.real == F32
+            widens = use == "freely" and is_single and steps > _FEWEST_STEPS_FOR_F64
+            return replace(self, product_dtype=wide) if widens else self
+        dtype = self.dtype if use == "never" else wide
+        if self.constant is None:
+            return replace(self, dtype=dtype, cancels=dtype.real == F32)
+        loss = cancellation(self.constant, steps)
+        for candidate in self.dtype, dtype:
+            if loss <= _HARMLESS_CANCELLATION[candidate.real.bits]:
+                return replace(self, dtype=candidate)
+        basis = balanced(self.constant, steps)
+        if basis and cancellation(basis.matrix, steps) <= _HARMLESS_CANCELLATION[dtype.real.bits]:
+            return replace(self, dtype=dtype, basis=basis)
+        return replace(self, dtype=dtype, cancels=True)
 
     @property
     def name(self) -> str:
         return self.semiring.name
 
-    def build(self, values: BatchedValues) -> StepFunctions:
+    def build(self, values: BatchedValues) -> Affine:
         zero = identity_of(self.semiring.plus, self.dtype)
         if self.infinity:
             zero = self.infinity if self.semiring.plus == "minimum" else -self.infinity
-        ops = SemiringOps(values.b, self.semiring, self.dtype, zero, self._is_guarded())
+        is_widened = accumulator(self.component) != (self.product_dtype or self.dtype)
+        span = 1 if is_widened and self.dtype.real.is_float else FULL_SPAN
+        ops = SemiringOps(values.b, self.semiring, self.dtype, zero, self._is_guarded(), self.product_dtype, span)
         return derive(self.component, self.layout, ops, values, self.constant)
+
+    def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
+        steps = self.build(values)
+        if self.basis is None:
+            return scan(steps, initial)
+        into, back, step = (
+            Affine(steps.ops, steps.order, ConstantPower.of(steps.ops, matrix, is_matrix=True), None)
+            for matrix in self.basis
+        )
+        offset = None if steps.offset is None else into.apply(steps.offset)
+        return back.apply(scan(replace(step, offset=offset), into.apply(initial)))
+
+    @property
+    def changes_basis(self) -> bool:
+        return self.basis is not None
 
     def _is_guarded(self) -> bool:
         return self.semiring.is_ring and self.dtype.real.is_float and not self.options.assume_finite
@@ -74,6 +130,8 @@ class AffineAlgebra(Algebra):
 
     @property
     def inaccuracy(self) -> str:
+        if self.cancels:
+            return f"products of its matrices in {self.dtype} may cancel, and be far less accurate than the loop"
         rounding = next((node for node in self.component.cycle if _rounds_operands(node)), None)
         return f"{rounding} rounds the state by its `algorithm`, which a scan cannot follow" if rounding else ""
 
@@ -93,6 +151,10 @@ class AffineAlgebra(Algebra):
     def extra_loop_time(self) -> float:
         """A step of max-plus waits for a sum and then for a maximum."""
         return 2.0 * (self.semiring in ORDERS and not self.is_monoid)
+
+
+def _wider(dtype: DType) -> DType:
+    return dtype_named("complex<f64>") if dtype.is_complex else F64
 
 
 def _rounds_operands(node: Node) -> bool:

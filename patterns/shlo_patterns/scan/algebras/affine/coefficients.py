@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Tensor
-from shlo_patterns.core.types import BOOL, DType, integer_type
+from shlo_patterns.core.types import BOOL, I32, DType
 from shlo_patterns.emit.layout import reshaped
 from shlo_patterns.scan.algebras.affine import wide_floats
+from shlo_patterns.scan.algebras.affine.wide_floats import FULL_SPAN
 from shlo_patterns.scan.algebras.semirings import Semiring
 from shlo_patterns.scan.batching.compact import alike
 
@@ -28,6 +29,13 @@ class SemiringOps:
     """The identity of `plus`."""
     guarded: bool
     """Whether products of coefficients are kept as wide floats."""
+    product_dtype: DType | None = None
+    """The type in which coefficients are multiplied and added, if it is wider than `dtype`."""
+    input_span: int = FULL_SPAN
+    """The span of the step's own numbers in that type."""
+
+    def widened(self, coefficient: Tensor) -> Tensor:
+        return coefficient.astype(self.product_dtype or self.dtype)
 
     def plus(self, x: Tensor, y: Tensor) -> Tensor:
         return self.b.elementwise(self.semiring.plus or "add", x, y)
@@ -49,13 +57,16 @@ class Coefficient:
     """`value * 2^exponent` where `live`. Elsewhere the state is not read at all, so not even a NaN gets through.
 
     The parts are compact tensors of one rank. A missing one stands for one, zero or true.
-    A value that has an exponent is a significand, as `wide_floats.split` gives it.
     """
 
     ops: SemiringOps
     value: Tensor | None = None
     exponent: Tensor | None = None
     live: Tensor | None = None
+    span: int = 1
+    """That of the value, as `wide_floats` defines it. The value is split only when a product could leave its type."""
+    factors: tuple[Tensor, ...] = ()
+    """What applies a wide float, if it has been worked out for all steps at once."""
 
     @property
     def parts(self) -> list[Tensor]:
@@ -63,7 +74,7 @@ class Coefficient:
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Coefficient:
         value, exponent, live = (None if x is None else move(x) for x in (self.value, self.exponent, self.live))
-        return Coefficient(self.ops, value, exponent, live)
+        return Coefficient(self.ops, value, exponent, live, self.span, tuple(map(move, self.factors)))
 
     @property
     def needs_exponent(self) -> bool:
@@ -71,47 +82,62 @@ class Coefficient:
         return self.ops.guarded and self.value is not None
 
     def closed(self) -> Coefficient:
-        """The same, with the parts that a product of two would have."""
-        return self._split() if self.needs_exponent and self.exponent is None else self
+        """The same, in the one form that holds any product of such coefficients."""
+        if self.needs_exponent:
+            return self if self.exponent is not None and self.span == 1 else self._split()
+        return self if self.value is None else dataclasses.replace(self, value=self.ops.widened(self.value))
+
+    def prepared(self) -> Coefficient:
+        """The same, closed and ready to be applied many times."""
+        closed = self.closed()
+        if closed.value is None or closed.exponent is None or closed.factors:
+            return closed
+        factors = wide_floats.factors_of(self.ops.b, closed.value, closed.exponent, self.ops.dtype)
+        return dataclasses.replace(closed, factors=factors)
 
     def times(self, other: Coefficient) -> Coefficient:
-        ops = self.ops
-        masks = [live for live in (self.live, other.live) if live is not None]
+        ops, x, y = self.ops, self, other
+        masks = [live for live in (x.live, y.live) if live is not None]
         live = functools.reduce(Tensor.__and__, masks) if masks else None
-        if self.value is None or other.value is None:
-            return dataclasses.replace(other if self.value is None else self, live=live)
-        if not ops.guarded:
-            return Coefficient(ops, ops.times(self.value, other.value), None, live)
-        (m, e), (n, f) = self._wide(), other._wide()
-        return Coefficient(ops, m * n, e + f, live)._split()
+        if x.value is None or y.value is None:
+            return dataclasses.replace(y if x.value is None else x, live=live)
+        if ops.guarded and x.span + y.span > FULL_SPAN:
+            x, y = x._within(FULL_SPAN // 2), y._within(FULL_SPAN // 2)
+        exponents = [exponent for exponent in (x.exponent, y.exponent) if exponent is not None]
+        exponent = functools.reduce(Tensor.__add__, exponents) if exponents else None
+        return Coefficient(ops, ops.times(x._widened(), y._widened()), exponent, live, x.span + y.span)
 
     def block_products(self, size: int) -> Coefficient:
         """The wide product of each `size` steps in a row, by reductions, which XLA does not compute twice."""
+        if size == 1:
+            return self
+        c = self._within(2)
+        group = min(size, FULL_SPAN // c.span)
 
-        def product(x: Tensor, kind: str) -> Tensor:
-            x = x if x.shape[0] > 1 else x.broadcast([size, *x.shape[1:]])
-            grid = x.reshape([x.shape[0] // size, size, *x.shape[1:]])
+        def product(x: Tensor | None, kind: str) -> Tensor | None:
+            if x is None:
+                return None
+            x = x if x.shape[0] > 1 else x.broadcast([group, *x.shape[1:]])
+            grid = x.reshape([x.shape[0] // group, group, *x.shape[1:]])
             return self.ops.b.reduce(grid, kind, identity_of(kind, x.dtype), [1])
 
-        significand, exponent = self._wide()
-        live = None if self.live is None else product(self.live, "and")
-        return Coefficient(self.ops, product(significand, "multiply"), product(exponent, "add"), live)._split()
+        parts = product(c._widened(), "multiply"), product(c.exponent, "add"), product(c.live, "and")
+        return Coefficient(self.ops, *parts, c.span * group).block_products(size // group)
 
     def negated(self, rank: int) -> Coefficient:
         return dataclasses.replace(self, value=-self.filled(rank))
 
     def reciprocal(self) -> Coefficient:
-        assert self.value is not None
-        if not self.ops.guarded:
-            return dataclasses.replace(self, value=1 / self.value)
-        significand, exponent = self._wide()
-        return Coefficient(self.ops, 1 / significand, -exponent, self.live)._split()
+        c = self._within(1) if self.ops.guarded else self
+        # The reciprocal of a subnormal is larger than any number of its type.
+        return Coefficient(c.ops, 1 / c._widened(), None if c.exponent is None else -c.exponent, c.live, c.span + 1)
 
     def plus(self, other: Coefficient, rank: int) -> Coefficient:
         ops = self.ops
         if self.exponent is None and other.exponent is None:
             live = None if self.live is None or other.live is None else self.live | other.live
-            return Coefficient(ops, ops.plus(self._masked(rank), other._masked(rank)), None, live)
+            value = ops.plus(self._masked(rank), other._masked(rank))
+            return Coefficient(ops, value, None, live, max(self.span, other.span))
         pair = [c.map(lambda x: ops.with_dimension(x, -1)) for c in (self, other)]
         stacked = joined(pair, [rank + 1] * 2, lambda parts: ops.b.concatenate(alike(parts), rank))
         return stacked.total({rank: 2}, rank + 1)
@@ -124,15 +150,16 @@ class Coefficient:
             return x.broadcast([sizes.get(dim, size) for dim, size in enumerate(x.shape)])
 
         live = None if self.live is None else b.reduce(spread(self.live), "or", False, dims)
-        terms = self._masked(rank)
-        if self.exponent is None:
-            return Coefficient(ops, ops.total(spread(terms), dims), None, live)
+        c = self if self.exponent is None else self._within(2)
+        terms = c._masked(rank)
+        if c.exponent is None:
+            return Coefficient(ops, ops.total(spread(terms), dims), None, live, c.span)
         # Bring the terms to the exponent of the largest. A zero has no say in that.
         least = -2 * wide_floats.EXPONENT_LIMIT
-        exponents = spread(b.select(b.equal(terms, 0), least, self.exponent))
+        exponents = spread(b.select(b.equal(terms, 0), least, c.exponent))
         top = b.reduce(exponents, "maximum", least, dims)
         gaps = exponents - top.broadcast(exponents.shape, [dim for dim in range(rank) if dim not in sizes])
-        scales = wide_floats.power_of_two(b.maximum(gaps, -wide_floats.largest_exponent(ops.dtype)), ops.dtype)
+        scales = wide_floats.power_of_two(b, b.maximum(gaps, -wide_floats.largest_exponent(terms.dtype)), terms.dtype)
         return Coefficient(ops, ops.total(wide_floats.times_real(b, terms, scales), dims), top, live)._split()
 
     def after(self, earlier: Coefficient, order: int) -> Coefficient:
@@ -147,11 +174,11 @@ class Coefficient:
     def scale(self, x: Tensor) -> Tensor:
         """The elementwise product with `x`, whether live or not."""
         if self.exponent is not None:
-            return wide_floats.times_wide(self.ops.b, x, *self._wide())
-        return x if self.value is None else self.ops.times(self.value, x)
+            return wide_floats.times_each(self.ops.b, x, *self.prepared().factors)
+        return x if self.value is None else self.ops.times(self.value, x.astype(self.value.dtype)).astype(x.dtype)
 
     def _masked(self, rank: int) -> Tensor:
-        value = self.filled(rank)
+        value = self.ops.widened(self.filled(rank))
         return value if self.live is None else self.ops.b.select(self.live, value, self.ops.zero)
 
     def filled(self, rank: int) -> Tensor:
@@ -161,17 +188,19 @@ class Coefficient:
         ops = self.ops
         return ops.b.full([1] * rank, identity_of(ops.semiring.times, ops.dtype), ops.dtype)
 
-    def _wide(self) -> tuple[Tensor, Tensor]:
+    def _widened(self) -> Tensor:
         assert self.value is not None
-        return wide_floats.split(self.ops.b, self.value) if self.exponent is None else (self.value, self.exponent)
+        return self.ops.widened(self.value)
+
+    def _within(self, span: int) -> Coefficient:
+        return self if self.span <= span else self._split()
 
     def _split(self) -> Coefficient:
         """The same, with all of its magnitude in the exponent."""
-        assert self.value is not None
         b, limit = self.ops.b, wide_floats.EXPONENT_LIMIT
-        significand, exponent = wide_floats.split(b, self.value)
+        significand, exponent = wide_floats.split(b, self._widened())
         if self.exponent is not None:
-            exponent = b.clamp(-limit, exponent + self.exponent, limit)
+            exponent = b.minimum(b.maximum(exponent + self.exponent, -limit), limit)
         return Coefficient(self.ops, significand, exponent, self.live)
 
 
@@ -185,14 +214,13 @@ def joined(
     every = [c or blank for c in coefficients]
     value = exponent = live = None
     if any(c.exponent is not None for c in present):
-        every = [c.closed() for c in every]
-        dtype = integer_type(ops.dtype.real.bits)
-        exponent = move([_or_full(b, c.exponent, rank, 0, dtype) for c, rank in zip(every, ranks, strict=True)])
-    if any(c.value is not None for c in present):
-        value = move([c.filled(rank) for c, rank in zip(every, ranks, strict=True)])
+        exponent = move([_or_full(b, c.exponent, rank, 0, I32) for c, rank in zip(every, ranks, strict=True)])
+    if dtypes := [c.value.dtype for c in present if c.value is not None]:
+        widest = max(dtypes, key=lambda dtype: dtype.bits)
+        value = move([c.filled(rank).astype(widest) for c, rank in zip(every, ranks, strict=True)])
     if any(c is blank or c.live is not None for c in every):
         live = move([_or_full(b, c.live, rank, c is not blank, BOOL) for c, rank in zip(every, ranks, strict=True)])
-    return Coefficient(ops, value, exponent, live)
+    return Coefficient(ops, value, exponent, live, max(c.span for c in present))
 
 
 def _or_full(b: Builder, x: Tensor | None, rank: int, fill: Scalar, dtype: DType) -> Tensor:

@@ -40,8 +40,8 @@ class ConstantPower:
 
     def as_coefficient(self, rank: int) -> Coefficient:
         b = self.ops.b
-        values = b.constant(_ldexp(self.significand, self.exponent), self.ops.dtype)
-        return Coefficient(self.ops, values, live=self.live).map(
+        values = b.constant(_ldexp(self.significand, self.exponent), self.ops.product_dtype or self.ops.dtype)
+        return Coefficient(self.ops, values, live=self.live, span=wide_floats.FULL_SPAN).map(
             lambda x: x.reshape([1] * (rank - x.rank) + list(x.shape))
         )
 
@@ -68,11 +68,8 @@ class ConstantPower:
             exponent = exponent - powers[-1]
         factors = [*(np.ldexp(1.0, power) for power in powers), _ldexp(self.significand, exponent)]
         with np.errstate(over="ignore"):
-            first, *others = (b.constant(f.reshape(()) if f.size == 1 else f, dtype) for f in factors)
-        x = x * first
-        for factor in others:
-            x = wide_floats.times_again(b, x, factor)
-        return x
+            constants = [b.constant(f.reshape(()) if f.size == 1 else f, dtype) for f in factors]
+        return wide_floats.times_each(b, x, *constants)
 
 
 def _ldexp(values: Array, exponent: Array) -> Array:

@@ -1,5 +1,6 @@
 """Derives the coefficient and the offset of a step, by running it on affine expressions in the state."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -51,7 +52,7 @@ def derive(
     coefficient = joined([after.coefficient for after in afters], [rank + (order > 1) for rank in ranks], packed)
     if order > 1:
         value = coefficient.filled(len(layout.lanes[0]) + 3)
-        coefficient = Coefficient(ops, value, coefficient.exponent, coefficient.live)
+        coefficient = dataclasses.replace(coefficient, value=value)
         coefficient = coefficient.map(lambda x: x.broadcast([*x.shape[:-2], order, order]))
     return Affine(ops, order, coefficient, offset)
 
@@ -152,7 +153,7 @@ class _Derivation:
         return (lhs, rhs) if lhs.depends_on(self._variables) else (rhs, lhs)
 
     def _factor(self, x: Tensor) -> Coefficient:
-        return Coefficient(self._ops, reshaped(self._b, x, [*x.shape, *[1] * self._behind]))
+        return Coefficient(self._ops, reshaped(self._b, x, [*x.shape, *[1] * self._behind]), span=self._ops.input_span)
 
     def _picked(self, node: Node) -> _Expression:
         operands, move = picked_operands(node), functools.partial(self._steps.picked, node)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.emit.scans import Monoid, columns, folded
@@ -28,17 +29,23 @@ class Affine:
 
     def then(self, later: Affine) -> Affine:
         offset = later.offset if self.offset is None else later.apply(self.offset)
-        # All the steps of one scan have the same kind of coefficient.
-        coefficient = later.coefficient.after(self.coefficient, self.order)  # type: ignore[arg-type]
-        return Affine(self.ops, self.order, coefficient, offset)
+        coefficient = _product(self.order, self.coefficient, later.coefficient)
+        closed = coefficient.closed() if isinstance(coefficient, Coefficient) else coefficient
+        return Affine(self.ops, self.order, closed, offset)
 
     def blocks(self, size: int) -> Affine:
-        coefficient = self.coefficient
-        if self.order > 1 or not (isinstance(coefficient, Coefficient) and coefficient.needs_exponent):
+        if isinstance(self.coefficient, ConstantPower):
             return folded(self, size)
         first, *others = columns(self, size)
         offset = None if first.offset is None else functools.reduce(lambda h, step: step.apply(h), others, first.offset)
-        return Affine(self.ops, 1, coefficient.block_products(size), offset)
+        product: Any
+        if self.order == 1 and self.coefficient.needs_exponent:
+            product = self.coefficient.block_products(size)
+        else:
+            product = functools.reduce(
+                lambda c, step: _product(self.order, c, step.coefficient), others, first.coefficient
+            )
+        return Affine(self.ops, self.order, product.prepared(), offset)
 
     def closed(self, state: Tensor) -> Affine:
         coefficient = self.coefficient
@@ -65,3 +72,8 @@ class Affine:
 
     def _offset_or_zero(self) -> Tensor:
         return self.ops.b.constant(self.ops.zero, self.ops.dtype) if self.offset is None else self.offset
+
+
+def _product(order: int, earlier: Any, later: Any) -> Any:
+    """Of two coefficients of one kind, as all those of a scan are."""
+    return later.after(earlier, order)

@@ -88,10 +88,11 @@ class Coefficient:
         return self if self.value is None else dataclasses.replace(self, value=self.ops.widened(self.value))
 
     def prepared(self) -> Coefficient:
-        """The same, closed and ready to be applied many times."""
+        """The same, ready to be applied many times. A value without an exponent is one finite factor already."""
+        if self.exponent is None or self.factors:
+            return self
         closed = self.closed()
-        if closed.value is None or closed.exponent is None or closed.factors:
-            return closed
+        assert closed.value is not None and closed.exponent is not None
         factors = wide_floats.factors_of(self.ops.b, closed.value, closed.exponent, self.ops.dtype)
         return dataclasses.replace(closed, factors=factors)
 

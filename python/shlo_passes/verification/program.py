@@ -1,10 +1,12 @@
 """What is sent to a worker, and what it answers. No IR object is in any of it."""
 
+import enum
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
+from shlo_passes.verification.floats import FloatFormat
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Module, Operation, Value
 from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, dtype_named, element_type, shape_of
@@ -16,6 +18,8 @@ Opening: TypeAlias = Literal["number", "promise", "schedule", "comparator", "tie
 order of a reduction, the order of a stable sort under a faulty comparator, or that and the order of ties too."""
 Sizes: TypeAlias = tuple[tuple[int, tuple[int, ...]], ...]
 """The arguments that decide a shape: the number of each, and its elements."""
+Narrowing: TypeAlias = FloatFormat | tuple[int, int]
+"""What a conversion rounds to: a float format, or the limits of an integer type."""
 
 MAX_LOOP_STEPS = 1000
 """The steps that a loop of unknown length may take on drawn inputs, on which it might never end."""
@@ -23,6 +27,7 @@ ODD_OPEN_VALUE = 77
 """No back end gives this for a division by zero, so a rewrite that counts on one of them is found out."""
 BOUND_FACTOR = 4
 """The small multiple of n * eps * S by which reordered float arithmetic may be off."""
+CALLEE_ATTRIBUTES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 _SPELLINGS = {"bool": "i1", "int": "i", "float": "f", "complex64": "complex<f32>", "complex128": "complex<f64>"}
 
 
@@ -124,11 +129,29 @@ class Addressing:
     axis: int = 0
 
 
+class Suspicion(enum.IntEnum):
+    GAP = 0
+    """Beside a slice, and in none."""
+    END = 1
+    """The first or last element of a whole, or one that slices or windows may skip or share."""
+    EDGE = 2
+    """Where some other part begins or ends."""
+
+
+class Seam(NamedTuple):
+    """An element of an argument that a faulty split may lose."""
+
+    suspicion: Suspicion
+    at: int
+    """Its position in the flattened argument."""
+
+
 @dataclass(frozen=True)
 class Parameter:
     type: TensorType
     addressings: tuple[Addressing, ...] = ()
     ends_a_loop: bool = False
+    seams: tuple[Seam, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -139,6 +162,11 @@ class ProgramFacts:
     results: tuple[TensorType, ...]
     numbers: tuple[int | float, ...]
     """Its constants and sizes, those that it compares with first."""
+    thresholds: tuple[int | float, ...]
+    """The constants that it compares with."""
+    narrowings: tuple[Narrowing, ...]
+    merges_elements: bool
+    """Whether it has a reduction or the like, in which random inputs may never show that an element is ignored."""
     seconds: dict[Engine, float]
     """A rough time for one run, from the number of ops and elements alone."""
     largest_tensor: int

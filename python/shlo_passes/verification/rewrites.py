@@ -1,12 +1,13 @@
 """Checks each rewrite alone."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shlo_passes.verification.compare.comparison import compare
 from shlo_passes.verification.extract.cutting import Cut, cut_out
-from shlo_passes.verification.extract.smaller import smaller_instances
+from shlo_passes.verification.extract.inlining import copies_the_callee
+from shlo_passes.verification.extract.smaller import indexed_sizes, smaller_instances
 from shlo_passes.verification.pair import Pair
 from shlo_passes.verification.program import CannotCheck, Program
 from shlo_passes.verification.settings import Settings
@@ -33,14 +34,17 @@ class RewriteChecker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._groups: dict[Hashable, _EqualRewrites] = {}
-        self._not_cut: list[Check] = []
+        self._not_run: list[Check] = []
 
     def __call__(self, rewrite: Rewrite) -> None:
         remark = rewrite.remark
         try:
+            if copies_the_callee(rewrite):
+                self._not_run.append(Check(Finding("agrees"), [remark]))
+                return
             cut = cut_out(rewrite)
         except (CannotCheck, Decline) as reason:
-            self._not_cut.append(Check(Finding("unchecked", str(reason)), [remark]))
+            self._not_run.append(Check(Finding("unchecked", str(reason)), [remark]))
             return
         group = self._groups.setdefault(
             (remark.pass_name, remark.pattern, cut.key), _EqualRewrites(rewrite.pattern, rewrite.choose)
@@ -57,14 +61,14 @@ class RewriteChecker:
             for group, finding in zip(groups, findings, strict=True)
         ]
         journal = journal or Journal()
-        return Verdict([*checks, *self._not_cut], journal.native_work, journal.edits)
+        return Verdict([*checks, *self._not_run], journal.native_work, journal.edits)
 
     def _compare(self, pairs: Sequence[Pair]) -> list[Finding]:
         return run_jobs(pairs, lambda pair, worker: compare(pair, worker, self._settings), self._settings)
 
     def _followed_up(self, group: _EqualRewrites, finding: Finding) -> Finding:
         if finding.is_too_large:
-            return self._on_smaller_instance(group) or finding
+            return self._in_place_of_full_size(group, finding)
         if finding.outcome == "agrees" and finding.engine == "XLA":
             # XLA cannot show what happens to subnormals, and there is time for few trials.
             smaller = self._on_smaller_instance(group)
@@ -75,10 +79,19 @@ class RewriteChecker:
             return exact if exact.outcome == "agrees" else finding
         return finding
 
-    def _on_smaller_instance(self, group: _EqualRewrites) -> Finding | None:
+    def _in_place_of_full_size(self, group: _EqualRewrites, too_large: Finding) -> Finding:
+        """The smallest instance may show a fault. To agree, one must keep the sizes that an index runs along."""
+        original, smallest = group.cuts[0].pair.before, self._on_smaller_instance(group)
+        kept = indexed_sizes(original) if isinstance(original, Program) else set()
+        if not kept or (smallest and smallest.outcome == "differs"):
+            return smallest or too_large
+        reason = f"{too_large.reason}, and an index runs along a size of {max(kept):,}, which no smaller instance has"
+        return self._on_smaller_instance(group, kept) or replace(too_large, reason=reason)
+
+    def _on_smaller_instance(self, group: _EqualRewrites, kept: Collection[int] = ()) -> Finding | None:
         original = group.cuts[0].pair.before
         if not isinstance(original, Program):
             return None
-        cuts = smaller_instances(original, group.pattern, group.choose, group.remarks[0].pass_name)
+        cuts = smaller_instances(original, group.pattern, group.choose, group.remarks[0].pass_name, kept)
         finding = worst_finding(self._compare([cut.pair for cut in cuts])) if cuts else None
         return replace(finding, on_smaller_instance=True) if finding and finding.outcome != "unchecked" else None

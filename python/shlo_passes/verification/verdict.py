@@ -53,6 +53,8 @@ class Finding:
 
     @property
     def method(self) -> str:
+        if self.engine is None and self.outcome == "agrees":
+            return "op for op"
         engine = "XLA" if self.engine == "XLA" else "the interpreter"
         return f"as a smaller instance, on {engine}" if self.on_smaller_instance else f"on {engine}"
 

@@ -12,10 +12,12 @@ from shlo_passes.verification.compare import planning
 from shlo_passes.verification.reproducer import write_reproducers
 from shlo_passes.verification.rewrites import RewriteChecker
 from shlo_passes.verification.settings import Settings
+from shlo_patterns.core.calls import function_named
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.pattern import Contract, Pattern, Reference
-from shlo_patterns.core.walking import producer
+from shlo_patterns.core.types import element_type, integer_type
+from shlo_patterns.core.walking import body_of, producer
 
 
 def verdict_of(body, root, build, contract=lambda op: Contract(), type_="tensor<4xi32>", more="", **settings):
@@ -33,7 +35,7 @@ def verdict_of(body, root, build, contract=lambda op: Contract(), type_="tensor<
         def contract(self, op):
             return contract(op)
 
-    Trial.root = f"stablehlo.{root}"
+    Trial.root = root if "." in root else f"stablehlo.{root}"
     text = f"func.func @main(%x: T, %y: T) -> T {{ {body}\n return %r : T }} {more}".replace("T", type_)
     checker, module = RewriteChecker(Settings(**{"trials": 40} | settings)), read_module(source_from(text))
     Driver("trial", observer=checker).apply(module.operation, [Trial()])
@@ -145,6 +147,47 @@ def test_a_numpy_reference_stands_in_for_the_op(compute, outcome, tmp_path):
     if outcome == "differs":
         write_reproducers(tmp_path, verdict.differences, Settings())
         assert subprocess.run(["sh", tmp_path / "reproduce.sh"], check=False).returncode == 3
+
+
+@pytest.mark.parametrize(("order", "summary"), [(1, "1 equal op for op"), (-1, "could not check")])
+def test_an_inlined_call_needs_no_run(order, summary):
+    def inlined(b, *operands):
+        function = function_named("f", operands[0].owner.owner)
+        return b.inline(body_of(function), operands[::order])[0]
+
+    more = """func.func private @f(%a: T, %b: T) -> T {
+      %c = stablehlo.custom_call @kernel(%a, %b) : (T, T) -> T  return %c : T }"""
+    assert summary in str(verdict_of("%r = call @f(%x, %y) : (T, T) -> T", "func.call", inlined, more=more))
+
+
+@pytest.mark.parametrize(
+    ("rows", "bits", "outcome"), [(40_000, 16, "differs"), (40_000, 32, "agrees"), (10**9, 32, "unchecked")]
+)
+def test_a_smaller_instance_keeps_the_size_that_an_index_runs_along(rows, bits, outcome):
+    class Narrow(Pattern):
+        root = "stablehlo.dynamic_slice"
+
+        def concerns(self, op):
+            return element_type(op.operands[1]).bits == 64
+
+        def match(self, op):
+            return op
+
+        def rewrite(self, op, b):
+            table, row, _ = map(b.tensor, op.operands)
+            row = b.clamp(0, row, table.shape[0] - 1).astype(integer_type(bits))
+            return [b.dynamic_slice(table, [row, 0], [1, table.shape[1]])]
+
+    table, row = f"tensor<{rows}x9000xi8>", "tensor<1x9000xi8>"
+    module = read_module(
+        source_from(f"""func.func @main(%t: {table}, %i: tensor<i64>) -> {row} {{
+          %z = stablehlo.constant dense<0> : tensor<i64>
+          %r = stablehlo.dynamic_slice %t, %i, %z, sizes = [1, 9000] : ({table}, tensor<i64>, tensor<i64>) -> {row}
+          return %r : {row} }}""")
+    )
+    checker = RewriteChecker(Settings(trials=4))
+    Driver("trial", observer=checker).apply(module.operation, [Narrow()])
+    assert checker.verdict().outcome == outcome
 
 
 LARGE = {"type_": "tensor<1000x1000xf32>", "trials": 8}

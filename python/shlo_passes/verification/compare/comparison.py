@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from shlo_passes.verification.compare.instances import Instance, InstanceFinder
 from shlo_passes.verification.compare.judging import EndlessLoop, Judge, WrongTypes
 from shlo_passes.verification.compare.planning import FEWEST_TRIALS, USUAL_TRIALS, RunPlan, TooLarge, plans_for
 from shlo_passes.verification.inputs import drawing
+from shlo_passes.verification.inputs.aiming import Aimer, Trial, in_turn
 from shlo_passes.verification.inputs.shrinking import shrink
 from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
 from shlo_passes.verification.program import CannotCheck, Engine, NeedsSizes, ProgramFacts
@@ -24,6 +25,8 @@ _TRIALS_AFTER_XLA = 3
 _SECONDS_AFTER_XLA = 4.0
 _SECONDS_TO_SHRINK = 2.0
 _MOST_SHRINKS = 600
+
+_Finder = Callable[[Sequence[Array]], Difference | None]
 
 
 def compare(pair: Pair, worker: Worker, settings: Settings, inputs: Sequence[Array] | None = None) -> Finding:
@@ -79,7 +82,8 @@ class _Comparison:
         failures: list[CannotCheck] = []
         for plan in plans:
             if not self._settings.trials:
-                plan = replace(plan, trials=max(plan.trials // share, min(plan.trials, USUAL_TRIALS)))
+                trials = max(plan.trials // share, min(plan.trials, USUAL_TRIALS))
+                plan = replace(plan, trials=trials, aimed_trials=plan.aimed_trials // share)
             try:
                 finding = self._follow(plan, sides)
                 if finding.outcome == "agrees" and plan.engine == "XLA" and not failures:
@@ -97,40 +101,47 @@ class _Comparison:
         is_cheap = plan.engine == "interpreter" and seconds < min(_SECONDS_AFTER_XLA, self._worker.seconds_left / 8)
         if is_cheap and self._inputs is None and self._float_inputs().has_extremes:
             with contextlib.suppress(CannotCheck):
-                finding = self._follow(replace(plan, trials=_TRIALS_AFTER_XLA), sides)
+                finding = self._follow(replace(plan, trials=_TRIALS_AFTER_XLA, aimed_trials=0), sides)
                 return finding if finding.outcome == "differs" else None
         return None
 
     def _follow(self, plan: RunPlan, sides: Sequence[ProgramFacts], *, limits_loops: bool = True) -> Finding:
         judge, done = self._judge(plan.engine, limits_loops=limits_loops), 0
-        for inputs in self._paced(itertools.islice(self._trials(sides, plan.engine), plan.trials)):
+        for inputs, only_overflow in self._paced(self._trials(sides, plan)):
             with contextlib.suppress(EndlessLoop):
-                difference, done = judge.difference(inputs), done + 1
+                find = judge.overflow if only_overflow else judge.difference
+                difference, done = find(self._valid(inputs) if self._inputs is None else inputs), done + 1
                 if difference:
-                    return replace(self._reported(difference, judge, plan, sides), trials=done)
+                    return replace(self._reported(difference, find, plan, sides), trials=done)
         if not done:
             return self._follow(plan, sides, limits_loops=False)
         if blind_spot := judge.blind_spot:
             return Finding("unchecked", blind_spot, plan.engine, done)
         return Finding("agrees", engine=plan.engine, trials=done)
 
-    def _paced(self, trials: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
+    def _paced(self, trials: Iterable[Trial]) -> Iterator[Trial]:
         """Ends early, or gives up early, where trials turn out slower than estimated."""
         is_adaptive, times_left = not self._settings.trials, []
-        for done, inputs in enumerate(trials):
+        for done, trial in enumerate(trials):
             times_left.append(left := self._worker.seconds_left)
             if is_adaptive and done >= FEWEST_TRIALS and left < self._settings.timeout / 2:
                 return
             seconds = times_left[1] - left if done == 2 else 0  # The first trial also compiles.
             if is_adaptive and seconds > 1 and seconds * (FEWEST_TRIALS - done) > left:
                 raise TooLarge(f"it is too large to run: at {seconds:.2g} s a trial it would time out")
-            yield inputs
+            yield trial
 
-    def _trials(self, sides: Sequence[ProgramFacts], engine: Engine) -> Iterator[Sequence[Array]]:
+    def _trials(self, sides: Sequence[ProgramFacts], plan: RunPlan) -> Iterator[Trial]:
         if self._inputs is not None:
-            yield self._inputs
-            return
-        yield from map(self._valid, drawing.Drawer(sides[:2], self._float_inputs(), engine).trials(self._settings.seed))
+            return iter([Trial(self._inputs)])
+        arguments, seed = (sides[:2], self._float_inputs(), plan.engine), self._settings.seed
+        drawn = map(Trial, itertools.islice(drawing.Drawer(*arguments).trials(seed), plan.trials))
+        first = list(itertools.islice(drawn, 2))
+        # The first draw has ordinary values and indices in range. A large table stays as the second drew it.
+        tables = drawing.tables_among(sides[0].parameters)
+        base = [first[-1].inputs[slot] if slot in tables else array for slot, array in enumerate(first[0].inputs)]
+        aimed = itertools.islice(Aimer(*arguments, base).trials(seed), plan.aimed_trials)
+        return itertools.islice(itertools.chain(first, in_turn(aimed, drawn)), self._settings.trials)
 
     def _float_inputs(self) -> drawing.FloatInputs:
         allowance = self._pair.allowance
@@ -140,17 +151,17 @@ class _Comparison:
             return drawing.REORDERED
         return drawing.TOLERANT if self._settings.has_tolerance else drawing.EXACT
 
-    def _reported(self, difference: Difference, judge: Judge, plan: RunPlan, sides: Sequence[ProgramFacts]) -> Finding:
-        def find(inputs: Sequence[Array]) -> Difference | None:
+    def _reported(self, difference: Difference, find: _Finder, plan: RunPlan, sides: Sequence[ProgramFacts]) -> Finding:
+        def find_again(inputs: Sequence[Array]) -> Difference | None:
             with contextlib.suppress(EndlessLoop):
-                return judge.difference(self._valid(inputs))
+                return find(self._valid(inputs))
             return None
 
         if plan.engine == "XLA" and self._may_be_xlas_own(difference, sides):
             raise TooLarge("it is too large for the interpreter, and XLA does not compute it exactly enough")
         if self._inputs is None:
             attempts = min(int(_SECONDS_TO_SHRINK / plan.seconds_per_trial), _MOST_SHRINKS)
-            difference = shrink(difference, find, attempts)
+            difference = shrink(difference, find_again, attempts)
         return Finding("differs", engine=plan.engine, difference=difference)
 
     def _may_be_xlas_own(self, difference: Difference, sides: Sequence[ProgramFacts]) -> bool:

@@ -93,6 +93,18 @@ class Judge:
                 self._apply_bounds(results, inputs)
             self._excuse_open_positions(results, inputs)
             self._tally(results)
+        return self._first_difference(results, inputs)
+
+    def overflow(self, inputs: Sequence[Array]) -> Difference | None:
+        """A finite result of the original for which the replacement gives an infinity or NaN."""
+        with np.errstate(all="ignore"):
+            results = self._results(inputs)
+            for result in results:
+                result.wrong = result.wrong & np.isfinite(result.expected) & ~np.isfinite(result.actual)
+            self._excuse_open_positions(results, inputs)
+        return self._first_difference(results, inputs)
+
+    def _first_difference(self, results: Sequence[_Result], inputs: Sequence[Array]) -> Difference | None:
         for number, result in enumerate(results):
             if result.wrong.any():
                 at = tuple(int(i) for i in np.unravel_index(np.argmax(result.wrong), result.wrong.shape))

@@ -12,7 +12,10 @@ USUAL_TRIALS = 36
 """Enough to give every kind of input a turn."""
 FEWEST_TRIALS = 8
 _MOST_TRIALS: dict[Engine, int] = {"interpreter": 400, "XLA": 2 * USUAL_TRIALS}
-_SECONDS_FOR_EXTRA_TRIALS = 0.4
+_SECONDS_FOR_EXTRA_TRIALS = 0.3
+_SECONDS_FOR_EXTRA_INDICES = 0.1
+"""Less than the above, since few indices behave differently from each other, and many floats do."""
+_SECONDS_FOR_AIMED_TRIALS = 0.1
 _SECONDS_WORTH_XLA = 5.0
 """Below this, starting XLA saves little, and the interpreter is the more exact."""
 _SECONDS_ON_XLA = 6.0
@@ -30,6 +33,9 @@ class TooLarge(CannotCheck):
 class RunPlan:
     engine: Engine
     trials: int
+    aimed_trials: int
+    """The most trials that are built from the programs. They come on top of the random ones, unless the user has
+    chosen the number of trials."""
     seconds_per_trial: float
 
 
@@ -47,10 +53,10 @@ def plans_for(sides: Sequence[ProgramFacts], settings: Settings, *, runs_once: b
     overhead = _SECONDS_PER_TRIAL + (sent - kept + kept / 4) * _SECONDS_PER_ELEMENT_SENT
     seconds = {engine: sum(facts.seconds[engine] for facts in sides) + overhead for engine in engines}
     usual, fewest = (1, 1) if runs_once else (USUAL_TRIALS, min(FEWEST_TRIALS, settings.trials or FEWEST_TRIALS))
-    if seconds.get("interpreter", 0) * usual > _SECONDS_WORTH_XLA:
+    if seconds.get("interpreter", 0) * usual * (1 + sides[0].merges_elements) > _SECONDS_WORTH_XLA:
         engines.reverse()
     plans = [
-        RunPlan(engine, 1 if runs_once else settings.trials or _trials(engine, seconds[engine]), seconds[engine])
+        _plan(engine, seconds[engine], sides[0], 1 if runs_once else settings.trials)
         for engine in engines
         if seconds[engine] * fewest <= max(settings.timeout / 3, _SECONDS_WORTH_XLA)
     ]
@@ -63,10 +69,15 @@ def plans_for(sides: Sequence[ProgramFacts], settings: Settings, *, runs_once: b
     return plans
 
 
-def _trials(engine: Engine, seconds: float) -> int:
+def _plan(engine: Engine, seconds: float, original: ProgramFacts, trials: int | None) -> RunPlan:
+    if trials:
+        return RunPlan(engine, trials, trials // 3, seconds)
     affordable = int((_SECONDS_ON_XLA if engine == "XLA" else 2 * _SECONDS_WORTH_XLA) / seconds)
-    extra = min(int(_SECONDS_FOR_EXTRA_TRIALS / seconds), _MOST_TRIALS[engine])
-    return max(extra, min(affordable, USUAL_TRIALS), FEWEST_TRIALS)
+    usual = max(min(affordable, USUAL_TRIALS), FEWEST_TRIALS)
+    has_indices = any(parameter.addressings for parameter in original.parameters)
+    extra = int((_SECONDS_FOR_EXTRA_INDICES if has_indices else _SECONDS_FOR_EXTRA_TRIALS) / seconds)
+    aimed = max(int(_SECONDS_FOR_AIMED_TRIALS / seconds), usual if original.merges_elements else usual // 4)
+    return RunPlan(engine, max(min(extra, _MOST_TRIALS[engine]), usual), aimed, seconds)
 
 
 def _has_jax() -> bool:

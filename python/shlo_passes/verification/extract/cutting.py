@@ -14,7 +14,7 @@ from shlo_passes.verification.extract.surroundings import (
     size_arithmetic,
 )
 from shlo_passes.verification.pair import Allowance, NumpyFunction, Pair
-from shlo_passes.verification.program import CannotCheck, Program, TensorType, text_of
+from shlo_passes.verification.program import CALLEE_ATTRIBUTES, CannotCheck, Program, TensorType, text_of
 from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.emitter import Emitter
@@ -121,6 +121,6 @@ def _rename(module: Module, callees: Sequence[Operation], names: Mapping[str, st
     for function, name in zip(callees, names.values(), strict=True):
         function.attributes["sym_name"] = ir.StringAttr.get(name)
     for op in walk(module.operation) if names else ():
-        for key in ("callee", "decomposition"):
+        for key in CALLEE_ATTRIBUTES.values():
             if key in op.attributes and (old := getattr(op.attributes[key], "value", "")) in names:
                 op.attributes[key] = ir.FlatSymbolRefAttr.get(names[old])

@@ -1,6 +1,6 @@
 """Makes a smaller instance of a rewrite that is too large to run: the same pattern, on the op with smaller sizes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ from shlo_passes.toolchain.bindings import default_bindings
 from shlo_passes.verification.extract.cutting import Cut, cut_out
 from shlo_passes.verification.program import CannotCheck, Program
 from shlo_passes.verification.worker.editing import values_in
+from shlo_passes.verification.worker.indexing import starts_of
 from shlo_patterns.core.constants import constant_scalar, dense_attribute
+from shlo_patterns.core.dims import GatherDims
 from shlo_patterns.core.driver import Chooser, Driver, Rewrite
 from shlo_patterns.core.errors import Decline, Error
-from shlo_patterns.core.host import Operation, host_of
+from shlo_patterns.core.host import Module, Operation, host_of
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import attributes_of, body_of, walk
@@ -22,8 +24,13 @@ _NEARBY = 8
 """A number this close to a size, such as the last row or the steps of a loop, shrinks along with it."""
 
 
-def smaller_instances(original: Program, pattern: Pattern[Any], choose: Chooser, pass_name: str) -> list[Cut]:
-    """Empty if the op does not stay valid with other sizes, or if the pattern then declines it."""
+def smaller_instances(
+    original: Program, pattern: Pattern[Any], choose: Chooser, pass_name: str, kept: Collection[int] = ()
+) -> list[Cut]:
+    """Empty if the op does not stay valid with other sizes, or if the pattern then declines it.
+
+    The sizes in `kept` stay as they are.
+    """
     ir, cuts = default_bindings().host.ir, []
 
     def observe(rewrite: Rewrite) -> None:
@@ -31,17 +38,54 @@ def smaller_instances(original: Program, pattern: Pattern[Any], choose: Chooser,
 
     with default_bindings().context(allow_unregistered=True), ir.Location.unknown():
         try:
-            module = ir.Module.parse(original.text)
-            sizes = _small_sizes(_large_sizes(module.operation))
-            _resize(module.operation, lambda number: _resized(number, sizes))
-            module.operation.verify()
+            large = _large_sizes(ir.Module.parse(original.text).operation)
+            sizes = _small_sizes(size for size in large if all(abs(size - other) > 2 * _NEARBY for other in kept))
+            if not _resized_module(original, sizes):  # Some sizes follow from others, as those of a pooling do.
+                sizes = {size: small for size, small in sizes.items() if _resized_module(original, {size: small})}
+            if not sizes or not (module := _resized_module(original, sizes)):
+                return []
             name = list(body_of(module.body.operations[0]))[-2].operation.name
             driver = Driver(pass_name, observer=observe)
             driver.apply(module.operation, [pattern], choose)
         except (ir.MLIRError, CannotCheck, Decline, Error, ValueError):
             return []
     is_whole = not any(remark.op == name and not remark.rewritten for remark in driver.journal.remarks)
-    return cuts if sizes and is_whole else []
+    return cuts if is_whole else []
+
+
+def indexed_sizes(original: Program) -> set[int]:
+    """The large sizes that an index runs along. An index type that is too narrow shows only at the true size."""
+    with default_bindings().context(allow_unregistered=True):
+        module = default_bindings().host.ir.Module.parse(original.text)
+        return {size for op in walk(module.operation) for size in _indexed_by(op) if size > _LARGEST_KEPT}
+
+
+def _indexed_by(op: Operation) -> list[int]:
+    if op.name == "stablehlo.iota":
+        return [op.result.type.shape[op.attributes["iota_dimension"].value]]
+    if op.name == "chlo.top_k":
+        return [op.operands[0].type.shape[-1]]
+    if op.name == "stablehlo.torch_index_select":
+        return [op.operands[0].type.shape[op.attributes["dim"].value]]
+    if op.name == "stablehlo.dynamic_gather":
+        return [op.operands[0].type.shape[dim] for dim in GatherDims.from_op(op).start_index_map]
+    return [
+        size
+        for starts in starts_of(op)
+        for size, window in zip(starts.sizes, starts.window, strict=True)
+        if window < size and constant_scalar(starts.value) != 0
+    ]
+
+
+def _resized_module(original: Program, sizes: dict[int, int]) -> Module | None:
+    ir = default_bindings().host.ir
+    module = ir.Module.parse(original.text)
+    try:
+        _resize(module.operation, lambda number: _resized(number, sizes))
+        module.operation.verify()
+    except (ir.MLIRError, ValueError):
+        return None
+    return module
 
 
 def _large_sizes(module: Operation) -> list[int]:
@@ -87,6 +131,9 @@ def _resize(module: Operation, resized: Callable[[int], int]) -> None:
         for name, attribute in attributes_of(op).items():
             if isinstance(attribute, ir.DenseI64ArrayAttr):
                 op.attributes[name] = ir.DenseI64ArrayAttr.get([resized(number) for number in attribute])
+            elif name == "padding":
+                amounts = np.array([resized(amount) for amount in attribute], np.int64)
+                op.attributes[name] = dense_attribute(amounts, attribute.type)
             elif name == "function_type":
                 sides = (
                     [resized_type(type_) for type_ in side]

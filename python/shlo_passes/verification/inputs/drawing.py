@@ -10,7 +10,7 @@ import numpy as np
 from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.inputs.float_draws import FloatDraws as F
 from shlo_passes.verification.inputs.integer_draws import IntegerDraws as I
-from shlo_passes.verification.program import MAX_LOOP_STEPS, Engine, Parameter, ProgramFacts
+from shlo_passes.verification.program import MAX_LOOP_STEPS, Engine, Parameter, ProgramFacts, Seam
 from shlo_patterns.core.types import Array
 
 FloatKind: TypeAlias = Callable[[F, np.random.Generator], Array]
@@ -62,7 +62,7 @@ class Drawer:
     """Draws for programs of one signature, with the hints of all of them."""
 
     def __init__(self, sides: Sequence[ProgramFacts], float_inputs: FloatInputs, engine: Engine) -> None:
-        self._parameters = parameters = [_merged(views) for views in zip(*(s.parameters for s in sides), strict=True)]
+        self._parameters = parameters = merged_parameters(sides)
         self._float_inputs, self._keeps_promises = float_inputs, "promise" in sides[0].openings
         self._avoids_subnormals = engine == "XLA"  # It takes them for zeros in some ops and not in others.
         numbers = _interleaved([facts.numbers for facts in sides])
@@ -156,10 +156,17 @@ class Drawer:
                 inputs[target] = inputs[source]
 
 
+def merged_parameters(sides: Sequence[ProgramFacts]) -> list[Parameter]:
+    return [_merged(views) for views in zip(*(side.parameters for side in sides), strict=True)]
+
+
 def _merged(views: Sequence[Parameter]) -> Parameter:
     """Joins what the two sides know of one argument. The original's index ranges win, where it has any."""
     addressings = next((view.addressings for view in views if view.addressings), ())
-    return Parameter(views[0].type, addressings, any(view.ends_a_loop for view in views))
+    seams: dict[int, Seam] = {}
+    for seam in sorted((seam for view in reversed(views) for seam in view.seams), key=lambda seam: seam.suspicion):
+        seams.setdefault(seam.at, seam)
+    return Parameter(views[0].type, addressings, any(view.ends_a_loop for view in views), tuple(seams.values()))
 
 
 def _interleaved(lists: Sequence[Sequence[int | float]]) -> list[int | float]:

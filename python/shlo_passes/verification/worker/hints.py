@@ -1,15 +1,17 @@
 """Reads from a function which inputs are likely to break it."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from shlo_passes.verification.program import Addressing, Parameter, TensorType
+from shlo_passes.verification.floats import FloatFormat, float_format
+from shlo_passes.verification.program import Addressing, Narrowing, Parameter, TensorType
 from shlo_passes.verification.worker.cost import elements
 from shlo_passes.verification.worker.indexing import starts_of
 from shlo_passes.verification.worker.prepare.loops import trip_count
+from shlo_passes.verification.worker.seams import seams_of
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE
@@ -22,25 +24,40 @@ _THRESHOLDS = ("stablehlo.compare", "stablehlo.clamp", "stablehlo.minimum", "sta
 _KEEP_ORDER = ELEMENTWISE | {"stablehlo.reshape", "stablehlo.broadcast_in_dim"}
 
 
-def parameters(function: Operation) -> tuple[Parameter, ...]:
+def parameters(function: Operation, numbers: Sequence[int | float]) -> tuple[Parameter, ...]:
     addressings, loop_ends = _addressings(function), _loop_ends(function)
     return tuple(
-        Parameter(TensorType.of(argument), tuple(addressings[argument]), argument in loop_ends)
-        for argument in body_of(function).arguments
+        Parameter(TensorType.of(argument), tuple(addressings[argument]), argument in loop_ends, seams)
+        for argument, seams in zip(body_of(function).arguments, seams_of(function, numbers), strict=True)
     )
 
 
-def numbers(function: Operation) -> tuple[int | float, ...]:
-    """The function's constants, then its sizes. Those that it compares with come first."""
-    thresholds: list[int | float] = []
-    constants: list[int | float] = []
+def thresholds(function: Operation) -> tuple[int | float, ...]:
+    operands = (operand for op in walk(function) if op.name in _THRESHOLDS for operand in op.operands)
+    return tuple(dict.fromkeys(number for operand in operands for number in _numbers_in(operand)))
+
+
+def numbers(function: Operation, thresholds: Sequence[int | float]) -> tuple[int | float, ...]:
+    """The thresholds, then the function's other constants, then its sizes."""
+    constants = [
+        number for op in walk(function) if op.name == "stablehlo.constant" for number in _numbers_in(op.result)
+    ]
     sizes = [size for argument in body_of(function).arguments for size in shape_of(argument)]
-    for op in walk(function):
-        if op.name == "stablehlo.constant":
-            constants += _numbers_in(op.result)
-        elif op.name in _THRESHOLDS:
-            thresholds += [number for operand in op.operands for number in _numbers_in(operand)]
     return tuple(dict.fromkeys([*thresholds, *constants, *sizes]))
+
+
+def narrowings(function: Operation) -> tuple[Narrowing, ...]:
+    """What the function converts numbers to."""
+    found: dict[Narrowing, None] = {}
+    for op in walk(function):
+        if op.name == "stablehlo.reduce_precision" and op.attributes["exponent_bits"].value <= 11:
+            eps, top = 2.0 ** -op.attributes["mantissa_bits"].value, 2 ** (op.attributes["exponent_bits"].value - 1) - 1
+            found[FloatFormat(eps, 2.0 ** (1 - top), 2.0 ** (1 - top), (2 - eps) * 2.0**top)] = None
+        elif op.name == "stablehlo.convert" and not element_type(op.operands[0]).is_bool:
+            dtype = element_type(op.result).real
+            if not dtype.is_bool:
+                found[float_format(dtype) if dtype.is_float else dtype.limits] = None
+    return tuple(found)
 
 
 def _numbers_in(value: Value) -> list[int | float]:

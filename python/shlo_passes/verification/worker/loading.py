@@ -14,6 +14,7 @@ from shlo_passes.verification.worker.prepare.flattening import flatten
 from shlo_passes.verification.worker.prepare.loops import limit_loops
 from shlo_passes.verification.worker.prepare.open_results import close_open_results, permuted_results
 from shlo_passes.verification.worker.prepare.repairs import repair
+from shlo_passes.verification.worker.seams import merges_elements
 from shlo_passes.verification.worker.wire import carrier_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
@@ -56,7 +57,13 @@ class LoadedProgram:
 
     def _prepare(self) -> ProgramFacts:
         function, program = self._function, self._program
-        parameters, numbers = hints.parameters(function), hints.numbers(function)
+        thresholds, narrowings, merges = (
+            hints.thresholds(function),
+            hints.narrowings(function),
+            merges_elements(function),
+        )
+        numbers = hints.numbers(function, thresholds)
+        parameters = hints.parameters(function, numbers)
         permuted = permuted_results(function)
         openings = close_open_results(function, program)
         bounded, without_bound = return_bounds(function, program) if program.bounds else ((), None)
@@ -71,6 +78,9 @@ class LoadedProgram:
             parameters,
             types,
             numbers,
+            thresholds,
+            narrowings,
+            merges,
             seconds,
             largest_tensor=max((elements(result) for op in walk(function) for result in op.results), default=0),
             openings=frozenset(openings),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shlo_passes.verification.annotations import strip_annotations
-from shlo_passes.verification.program import CannotCheck, Program
+from shlo_passes.verification.program import CALLEE_ATTRIBUTES, CannotCheck, Program
 from shlo_passes.verification.worker.editing import builder_before, replace_op, run_passes, set_results
 from shlo_passes.verification.worker.prepare.chlo_scans import expand_scans
 from shlo_passes.verification.worker.prepare.spellings import promote_operands, respell_other_dialects
@@ -14,7 +14,6 @@ from shlo_patterns.core.host import Module, Operation, Value, host_of
 from shlo_patterns.core.types import Shape, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, terminator_of, walk
 
-_CALLEE_ATTRIBUTES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 _TO_CORE = "cse,func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecated-ops)"
 # Their results come from outside the module.
 _NOT_A_FUNCTION = frozenset(
@@ -56,16 +55,16 @@ def flatten(module: Module, program: Program) -> Operation:
 def _inline_calls(module: Module, function: Operation) -> None:
     symbols = host_of(module).ir.SymbolTable(module.operation)
     for _ in module.body:  # Without recursion, calls nest no deeper than there are functions.
-        calls = [op for op in walk(function) if op.name in _CALLEE_ATTRIBUTES]
+        calls = [op for op in walk(function) if op.name in CALLEE_ATTRIBUTES]
         if not calls:
             break
         for call in calls:
-            name = call.attributes[_CALLEE_ATTRIBUTES[call.name]].value
+            name = call.attributes[CALLEE_ATTRIBUTES[call.name]].value
             if len(symbols[name].regions[0].blocks) != 1 or symbols[name].operation == function:
                 raise CannotCheck(f"the function {name!r} is recursive, or has no body of one block")
             replace_op(call, builder_before(call).inline(body_of(symbols[name]), call.operands))
     for op in reversed(walk(function)):
-        if op.name in _CALLEE_ATTRIBUTES:
+        if op.name in CALLEE_ATTRIBUTES:
             raise CannotCheck("a function is recursive")
         if op.name == "sdy.named_computation":
             replace_op(op, builder_before(op).inline(body_of(op), op.operands))

@@ -36,6 +36,10 @@ class Report:
         return self._journal.warning_lines()
 
     @property
+    def summary(self) -> list[str]:
+        return list(self._journal.summary)
+
+    @property
     def rewritten(self) -> list[Remark]:
         return [remark for remark in self.remarks if remark.rewritten]
 

@@ -48,6 +48,12 @@ def callee(call: Operation) -> Operation:
     return function
 
 
+def callers(function: Operation) -> list[Operation]:
+    """The calls of a function. Finding them takes a walk over the module."""
+    name = function.attributes["sym_name"].value
+    return [op for op in walk(function.parent) if op.name == "func.call" and op.attributes["callee"].value == name]
+
+
 def functions_called(ops: Sequence[Operation]) -> dict[str, Operation]:
     """The functions that the ops call, directly or through others, by name."""
     found: dict[str, Operation] = {}

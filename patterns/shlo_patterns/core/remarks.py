@@ -22,22 +22,27 @@ UNNAMED_SOURCE = "-"
 
 
 def position_of(location: Location) -> Position:
-    """The first file position in a location; of a call stack, the innermost."""
+    """The first file position in a location; of a call stack, the innermost that is not in an installed package."""
     ir = host_of(location).ir
     # A diagnostic's location comes as the base class; the round trip gives it its own.
     pending = [ir.Location.from_attr(location.attr, location.context) if type(location) is ir.Location else location]
+    found: list[Position] = []
     while pending:
         location = pending.pop()
         if _is_a(location, "file", "FileLineColLoc"):
             file = file_name_of(location)
-            return Position("<stdin>" if file == UNNAMED_SOURCE else file, location.start_line, location.start_col)
-        if _is_a(location, "name", "NameLoc"):
+            found.append(
+                Position("<stdin>" if file == UNNAMED_SOURCE else file, location.start_line, location.start_col)
+            )
+            if "site-packages" not in file:
+                return found[-1]
+        elif _is_a(location, "name", "NameLoc"):
             pending.append(location.child_loc)
         elif _is_a(location, "callsite", "CallSiteLoc"):
             pending += [location.caller, location.callee]
         elif _is_a(location, "fused", "FusedLoc"):
             pending += reversed(location.locations)
-    return UNKNOWN_POSITION
+    return found[0] if found else UNKNOWN_POSITION
 
 
 def _is_a(location: Location, kind: str, class_name: str) -> bool:
@@ -87,6 +92,8 @@ class Journal:
 
     remarks: list[Remark] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    summary: list[str] = field(default_factory=list)
+    """A few lines on what a pass did as a whole."""
     edits: list[Notice] = field(default_factory=list)
     """Our changes that replace no op, such as a new signature. No observer sees them."""
     native_work: list[str] = field(default_factory=list)

@@ -1,6 +1,6 @@
-"""`broadcast_in_dim` as concatenations."""
+"""`broadcast_in_dim` in a plainer form, or as concatenations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from shlo_patterns.core.attributes import integers
@@ -25,7 +25,14 @@ class ExpandBroadcast(Expansion):
             yield Recipe("a static broadcast", lambda b, x, _: x.broadcast(shape, dims))
         elif (fill := constant_scalar(op.operands[0])) is not None:
             yield Recipe("a constant", lambda b, x: b.full(shape, fill.item(), x.dtype))
+        elif self.illegal_forms(op):
+            yield Recipe("a broadcast of a transpose", lambda b, x: transposed_first(x, shape, dims))
         yield Recipe("concatenations", partial(_by_concatenation, shape, dims))
+
+
+def transposed_first(x: Tensor, shape: Sequence[int], dims: Sequence[int]) -> Tensor:
+    """`x.broadcast(shape, dims)`, by a broadcast that keeps the order of the dimensions."""
+    return x.transpose(sorted(range(x.rank), key=dims.__getitem__)).broadcast(shape, sorted(dims))
 
 
 def _by_concatenation(shape: tuple[int, ...], dims: tuple[int, ...], b: Builder, x: Tensor, *_: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
-"""`dot_general` as elementwise products and their sum."""
+"""`dot_general` in a plainer form, or as elementwise products and their sum."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from shlo_patterns.core.attributes import DotDims
@@ -11,6 +11,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, element_type, static_shape
+from shlo_patterns.core.walking import attributes_of
 from shlo_patterns.emit.layout import arrange
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
@@ -19,12 +20,38 @@ class ExpandDot(Expansion):
     root = "stablehlo.dot_general"
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
+        forms = self.illegal_forms(op)
+        if "unsorted" in forms:
+            yield Recipe("a dot of transposes", partial(_with_sorted_dimensions, op))
+        elif "mixed" in forms and "algorithm" not in op.attributes:
+            dtype, dims = element_type(op.result), DotDims.from_op(op)
+            yield Recipe(
+                "a dot in the type of its result",
+                lambda b, x, y: _dot_like(op, b, x.astype(dtype), y.astype(dtype), dims),
+            )
         for operand in op.operands:
             static_shape(operand)
         if "algorithm" in op.attributes:
             raise Decline("it names an algorithm, which rounds in its own way")
         contract = Contract(reorders_floats=element_type(op.result).real.is_float)
         yield Recipe("products and a sum", partial(_sum_of_products, op), contract)
+
+
+def _with_sorted_dimensions(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
+    """The contracting dimensions of each side trade places among themselves, until they ascend."""
+
+    def ascending(x: Tensor, contracting: Sequence[int]) -> Tensor:
+        moved = dict(zip(sorted(contracting), contracting, strict=True))
+        return x.transpose([moved.get(dim, dim) for dim in range(x.rank)])
+
+    dims = DotDims.from_op(op)
+    lhs, rhs = ascending(lhs, dims.lhs_contracting), ascending(rhs, dims.rhs_contracting)
+    return _dot_like(op, b, lhs, rhs, DotDims(*dims[:2], sorted(dims.lhs_contracting), sorted(dims.rhs_contracting)))
+
+
+def _dot_like(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor, dims: DotDims) -> Tensor:
+    attributes = attributes_of(op) | {"dot_dimension_numbers": b.attribute(str(dims))}
+    return b.tensor(b.create(op.name, [lhs, rhs], [op.result.type], attributes).result)
 
 
 def _sum_of_products(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:

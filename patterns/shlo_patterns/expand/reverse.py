@@ -1,8 +1,8 @@
-"""`reverse` as slices and concatenations."""
+"""`reverse` one dimension at a time, or as slices and concatenations."""
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 
 from shlo_patterns.core.attributes import integers
 from shlo_patterns.core.builder import Builder
@@ -18,6 +18,11 @@ class ExpandReverse(Expansion):
     root = "stablehlo.reverse"
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if self.illegal_forms(op):
+            dims = integers(op, "dimensions")
+            yield Recipe(
+                "one reverse for each dimension", lambda b, x: reduce(lambda y, dim: y.reverse([dim]), dims, x)
+            )
         static_shape(op.operands[0])
         yield Recipe("slices and concatenations", partial(_reverse, op))
 

@@ -9,6 +9,7 @@ from shlo_patterns.expand.bit_counts import ExpandLeadingZeros, ExpandPopcnt
 from shlo_patterns.expand.bitwise import ExpandBitwise
 from shlo_patterns.expand.broadcast import ExpandBroadcast
 from shlo_patterns.expand.call import InlineCall
+from shlo_patterns.expand.captures import ExpandCaptures
 from shlo_patterns.expand.case import ExpandCase
 from shlo_patterns.expand.cbrt import ExpandCbrt
 from shlo_patterns.expand.clamp import ExpandClamp, ExpandExtremum
@@ -34,6 +35,7 @@ from shlo_patterns.expand.shifts import ExpandShift
 from shlo_patterns.expand.sign import ExpandSign
 from shlo_patterns.expand.sort import ExpandSort
 from shlo_patterns.expand.top_k import ExpandTopK
+from shlo_patterns.expand.transpose import ExpandTranspose
 from shlo_patterns.target.budget import Budget
 from shlo_patterns.target.target import Target
 
@@ -49,8 +51,10 @@ _EXPANSIONS: Sequence[type[Expansion]] = (
     ExpandPad,
     ExpandReverse,
     ExpandBroadcast,
+    ExpandTranspose,
     ExpandIota,
     ExpandMap,
+    ExpandCaptures,
     ExpandCase,
     ExpandLogic,
     ExpandBitwise,

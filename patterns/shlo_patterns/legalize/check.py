@@ -1,6 +1,6 @@
 """The last walk over a module, which finds every op and signature that is still illegal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shlo_patterns.core.driver import Reasons
@@ -9,10 +9,17 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.remarks import Position, position_of, printable
 from shlo_patterns.core.walking import walk
 from shlo_patterns.legalize.bridges import is_bridge
-from shlo_patterns.target.rules import Rule
+from shlo_patterns.target.rules import Rule, short_name
 from shlo_patterns.target.target import Target
 
-_POSITIONS_SHOWN = 3
+_PLACES_SHOWN = 3
+_BEYOND_US = {
+    "fft": "Fourier transforms",
+    **dict.fromkeys(("cholesky", "triangular_solve"), "matrix factorizations and solvers"),
+    **dict.fromkeys(("complex", "real", "imag"), "complex numbers"),
+    **dict.fromkeys(("rng", "rng_bit_generator"), "random bits"),
+    "custom_call": "custom calls, such as those of linear algebra,",
+}
 
 
 @dataclass
@@ -21,11 +28,32 @@ class IllegalKind:
 
     name: str
     rule: Rule
-    ops: list[Operation] = field(default_factory=list)
+    positions: list[Position] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    """For each op, why it could not be removed."""
 
     @property
-    def first_positions(self) -> list[Position]:
-        return [position_of(op.location) for op in self.ops[:_POSITIONS_SHOWN]]
+    def reason(self) -> str:
+        return self.reasons[0]
+
+    @property
+    def first_places(self) -> list[str]:
+        return [str(position) for position in dict.fromkeys(self.positions)][:_PLACES_SHOWN]
+
+    def overlaps(self, other: "IllegalKind") -> bool:
+        return self.name == other.name and not set(self.positions).isdisjoint(other.positions)
+
+    def errors(self) -> Iterator[str]:
+        """One line for each op."""
+        subject = "the signature of a function" if self.name == "func.func" else self.name
+        for position, reason in zip(self.positions, self.reasons, strict=True):
+            yield printable(f"{position}: error: cannot legalize {subject}: {reason} [{self.rule}]")
+
+
+class IllegalOpsLeft(PassError):
+    """Its message has the first error of each kind."""
+
+    kinds: Sequence[IllegalKind] = ()
 
 
 def identity(op: Operation) -> int:
@@ -33,25 +61,32 @@ def identity(op: Operation) -> int:
     return hash(op.results[0] if len(op.results) else op.location)
 
 
-def illegal_kinds(module: Operation, target: Target) -> list[IllegalKind]:
-    """The illegal ops and signatures, each under the first rule that it breaks."""
+def illegal_kinds(module: Operation, target: Target, reasons: Mapping[int, Reasons] | None = None) -> list[IllegalKind]:
+    """The illegal ops and signatures, each under the first rule that it breaks. `reasons` are by `identity`."""
     kinds: dict[tuple[str, Rule], IllegalKind] = {}
     for op in walk(module):
         if (broken := target.why_illegal(op)) and not is_bridge(op):
-            kinds.setdefault((op.name, broken[0]), IllegalKind(op.name, broken[0])).ops.append(op)
+            kind = kinds.setdefault((op.name, broken[0]), IllegalKind(op.name, broken[0]))
+            kind.positions.append(position_of(op.location))
+            kind.reasons.append(_why_left(op, broken, reasons.get(identity(op), []) if reasons else []))
     return list(kinds.values())
 
 
 def require_legal(module: Operation, target: Target, reasons: Mapping[int, Reasons]) -> None:
-    """Raises one error for all that is left. `reasons` has those of the plans, by `identity`."""
-    lines = []
-    for kind in illegal_kinds(module, target):
-        first, *others = kind.first_positions
-        why = "; ".join(dict.fromkeys(reason for _, reason in reasons.get(identity(kind.ops[0]), [])))
-        subject = "the signature of a function" if kind.name == "func.func" else kind.name
-        lines.append(f"{first}: error: cannot legalize {subject}: {why or 'we have no lowering for it'} [{kind.rule}]")
-        if others:
-            places = ", ".join([*map(str, others), *["..."] * (len(kind.ops) > _POSITIONS_SHOWN)])
-            lines.append(f"  {len(kind.ops)} of this kind are left; the next are at {places}")
-    if lines:
-        raise PassError("\n".join(map(printable, lines)))
+    """Raises one error for all that is left."""
+    if kinds := illegal_kinds(module, target, reasons):
+        lines = []
+        for kind in kinds:
+            lines.append(next(kind.errors()))
+            if (count := len(kind.positions)) > 1:
+                lines.append(printable(f"  {count} of this kind are left, the first at {', '.join(kind.first_places)}"))
+        error = IllegalOpsLeft("\n".join(lines))
+        error.kinds = kinds
+        raise error
+
+
+def _why_left(op: Operation, broken: Sequence[Rule], reasons: Reasons) -> str:
+    is_complex = any((rule.type or "").startswith("complex") for rule in broken)
+    if subject := _BEYOND_US.get(short_name(op.name)) or _BEYOND_US["complex"] * is_complex:
+        return f"{subject} are beyond us"
+    return "; ".join(dict.fromkeys(reason for _, reason in reasons)) or "we have no lowering for it"

@@ -7,7 +7,7 @@ from shlo_patterns.analysis.integer_ranges import starts_in_range
 from shlo_patterns.analysis.regions import reduction_kind
 from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, I32, element_type, shape_of
 from shlo_patterns.core.walking import body_of, terminator_of
 
 LOOKUP_DIMS = GatherDims(offset_dims=[2], collapsed_slice_dims=[0], start_index_map=[0], index_vector_dim=2)
@@ -112,6 +112,13 @@ _OF_BOTH: dict[str, tuple[str, Callable[[IndexingOp], object]]] = {
         lambda x: list(x.numbers.index_map) != sorted(x.numbers.index_map),
     ),
 }
+_NON_I32_STARTS = (
+    "whose starts are not i32",
+    lambda op: (
+        op.name != "stablehlo.real_dynamic_slice"
+        and any(element_type(start) != I32 for start, _ in starts_and_windows(op))
+    ),
+)
 _UNPROVEN = "whose indices are not provably in range"
 
 INDEXING_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
@@ -122,6 +129,16 @@ INDEXING_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     },
     "dynamic_slice.unclamped": (_UNPROVEN, _slice_may_leave_range),
     "dynamic_update_slice.unclamped": (_UNPROVEN, _slice_may_leave_range),
+    "dynamic_slice.non_i32_starts": _NON_I32_STARTS,
+    "dynamic_update_slice.non_i32_starts": _NON_I32_STARTS,
+    "gather.narrow_indices": (
+        "with indices of under 32 bits",
+        _on_numbers(lambda x: element_type(x.indices).bits < 32),
+    ),
+    "gather.non_lookup": (
+        "other than one of whole slices of the first dimension",
+        _on_numbers(lambda x: list(x.numbers.index_map) != [0] or _has_partial_windows(x)),
+    ),
     "gather.non_embedding": ("that is no embedding lookup", lambda op: not _is_lookup(op)),
     "gather.unclamped": (_UNPROVEN, _on_numbers(_may_leave_range)),
     "scatter.combining": ("that does more than assign", lambda op: not is_assignment(op)),

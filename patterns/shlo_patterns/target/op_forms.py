@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.regions import reduction_kind
-from shlo_patterns.core.attributes import edge_padding, integers, is_total_order
+from shlo_patterns.core.attributes import DotDims, comparison_direction, edge_padding, integers, is_total_order
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.types import element_type, shape_of
-from shlo_patterns.core.walking import producer
+from shlo_patterns.core.walking import attributes_of, producer
+from shlo_patterns.target import idioms
 from shlo_patterns.target.indexing_forms import INDEXING_FORMS
 
 
@@ -42,6 +43,11 @@ def _is_cumulative(op: Operation) -> bool:
     return any(1 < size == length and sorted(padding) == [0, size - 1] for size, length, padding in spans)
 
 
+def _is_not_pooling(op: Operation) -> bool:
+    kind = reduction_kind(op)
+    return kind != "add" and kind != ("multiply" if _is_cumulative(op) else "maximum")
+
+
 def _starts_off_identity(op: Operation) -> bool:
     kind = reduction_kind(op)
     start = constant_scalar(op.operands[1])
@@ -53,6 +59,25 @@ def _may_be_negative(op: Operation) -> bool:
     return source is None or source.name != "stablehlo.abs"
 
 
+def _permutes(broadcast: Operation) -> bool:
+    spans = zip(integers(broadcast, "broadcast_dimensions"), shape_of(broadcast.operands[0]), strict=False)
+    dims = [dim for dim, size in spans if size != 1]
+    return dims != sorted(dims)
+
+
+def _pairs_out_of_order(dot: Operation) -> bool:
+    if dot.name != "stablehlo.dot_general":
+        return False
+    _, _, lhs, rhs = DotDims.from_op(dot)
+    return sorted(zip(lhs, rhs, strict=True)) != list(zip(sorted(lhs), sorted(rhs), strict=True))
+
+
+def _reverses_apart(op: Operation) -> bool:
+    dims = integers(op, "dimensions")
+    return bool(dims) and max(dims) - min(dims) >= len(dims)
+
+
+_ANY_OR_ALL = OpForm("by and or or", lambda op: reduction_kind(op) in ("and", "or"))
 _VARIADIC = OpForm("of several operands", lambda op: len(op.results) > 1)
 _CUSTOM_BODY = OpForm(
     "whose body is not one commutative op", lambda op: len(op.results) == 1 and not reduction_kind(op)
@@ -65,6 +90,14 @@ _NEGATIVE_PADDING = OpForm("with negative padding", lambda op: min(_paddings(op)
 FORMS: dict[str, OpForm] = {
     **{name: OpForm(*form) for name, form in INDEXING_FORMS.items()},
     "cbrt.negative": OpForm("of an operand that may be negative", _may_be_negative),
+    "broadcast_in_dim.permuting": OpForm("that reorders the dimensions of its operand", _permutes),
+    "case.repeated_capture": OpForm(
+        "with a branch that uses an outer value twice",
+        lambda op: any(idioms.repeated_captures(op, branch) for branch in range(len(op.regions))),
+    ),
+    "clamp.crossed": OpForm("whose lower bound may be above its upper one", idioms.bounds_may_cross),
+    "compare.in_sort": OpForm("in the comparator of a sort", lambda op: op.parent.name == "stablehlo.sort"),
+    "compare.ordered": OpForm("other than EQ and NE", lambda op: comparison_direction(op) not in ("EQ", "NE")),
     "compare.total_order": OpForm("in the total order of floats", is_total_order),
     "convolution.batch_grouped": OpForm("with batch groups", lambda op: op.attributes["batch_group_count"].value > 1),
     "convolution.dilated": OpForm("with a dilated kernel", _any_above_one("rhs_dilation")),
@@ -72,25 +105,46 @@ FORMS: dict[str, OpForm] = {
     "convolution.negative_padding": _NEGATIVE_PADDING,
     "convolution.reversed": OpForm("with a reversed window", lambda op: any(integers(op, "window_reversal"))),
     "convolution.transposed": OpForm("with a dilated input", _any_above_one("lhs_dilation")),
+    "custom_call.assertion": OpForm(
+        "that asserts a shape", lambda op: op.attributes["call_target_name"].value == "shape_assertion"
+    ),
+    "dot_general.mixed": OpForm(
+        "of several element types", lambda op: len({element_type(x) for x in (*op.operands, op.result)}) > 1
+    ),
+    "dot_general.unsorted": OpForm("that does not pair its contracting dimensions in order", _pairs_out_of_order),
     "pad.interior": OpForm("with interior padding", lambda op: any(integers(op, "interior_padding"))),
     "pad.negative": OpForm(
         "with negative padding",
         lambda op: min(integers(op, "edge_padding_low") + integers(op, "edge_padding_high"), default=0) < 0,
     ),
     "pad.variable": OpForm("whose value is not constant", lambda op: constant_scalar(op.operands[1]) is None),
+    "reduce.any_or_all": _ANY_OR_ALL,
+    "reduce.argmax": OpForm("that is JAX's argmax or argmin", idioms.is_argmax),
+    "reduce.bitwise": OpForm("by and, or or xor", lambda op: reduction_kind(op) in ("and", "or", "xor")),
     "reduce.custom_body": _CUSTOM_BODY,
     "reduce.custom_init": _CUSTOM_INIT,
+    "reduce.sum": OpForm("that is a sum", lambda op: reduction_kind(op) == "add"),
     "reduce.variadic": _VARIADIC,
+    "reduce_window.any_or_all": _ANY_OR_ALL,
     "reduce_window.base_dilated": OpForm("with a dilated input", _any_above_one("base_dilations")),
     "reduce_window.cumulative": OpForm("that is a prefix scan", _is_cumulative),
     "reduce_window.custom_body": _CUSTOM_BODY,
     "reduce_window.custom_init": _CUSTOM_INIT,
     "reduce_window.dilated": OpForm("with a dilated window", _any_above_one("window_dilations")),
     "reduce_window.negative_padding": _NEGATIVE_PADDING,
+    "reduce_window.non_pooling": OpForm("that is no sum or maximum, nor a running product", _is_not_pooling),
     "reduce_window.overlapping": _OVERLAPPING,
     "reduce_window.padded": _PADDED,
     "reduce_window.variadic": _VARIADIC,
+    "reshape.around_transpose": OpForm("to or from a transpose.between_reshapes", idioms.is_around_shuffle),
+    "reverse.apart": OpForm("of dimensions that are not adjacent", _reverses_apart),
     "select_and_scatter.overlapping": _OVERLAPPING,
     "select_and_scatter.padded": _PADDED,
+    "sort.custom_order": OpForm(
+        "by more than one comparison of its first operand", lambda op: not idioms.sorts_by_first_operand(op)
+    ),
+    "sort.unstable": OpForm("that need not be stable", lambda op: not attributes_of(op).get("is_stable")),
     "sort.variadic": _VARIADIC,
+    "transpose.between_reshapes": OpForm("between reshapes from and to at most rank 5", idioms.is_shuffle),
+    "transpose.of_broadcast": OpForm("that reorders the operand of a broadcast", idioms.permutes_broadcast),
 }

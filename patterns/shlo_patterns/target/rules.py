@@ -30,13 +30,14 @@ class Rule:
     """An op breaks a rule if it meets every condition that the rule sets."""
 
     op: str | None = None
-    """The op's short name, such as `gather` or `chlo.top_k`. None stands for every op but those in `exempt`."""
+    """The op's short name, such as `gather` or `chlo.top_k`. None stands for every op."""
     form: str | None = None
     """A key of `FORMS`."""
     type: str | None = None
     """An element type or a class of them, which one of the op's operands or results has."""
     above_rank: int | None = None
     exempt: frozenset[str] = frozenset()
+    """The ops and forms to which the rule does not apply."""
     note: str = ""
     """What the back end does with such an op, in the words of its profile."""
 
@@ -58,6 +59,10 @@ class Rule:
     def is_about_tensors(self) -> bool:
         """Whether other element types or ranks would satisfy the rule."""
         return self.type is not None or self.above_rank is not None
+
+    @property
+    def is_rank_limit(self) -> bool:
+        return self.op is None and self.above_rank is not None
 
     def __str__(self) -> str:
         conditions = [

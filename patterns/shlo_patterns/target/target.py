@@ -1,7 +1,8 @@
 """`Target`: what a back end accepts. It is the only judge of whether an op is legal."""
 
+import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from shlo_patterns.core.errors import Decline
@@ -19,6 +20,10 @@ class Target:
     rules: tuple[Rule, ...] = ()
     honours_precision: bool = True
     """Whether a dot at the highest precision multiplies its operands as they are. If not, it rounds them to bf16."""
+    native_ops: frozenset[str] = frozenset()
+    """The CHLO ops that the back end takes whole, so that it does not matter what they expand to."""
+    cautions: tuple[Rule, ...] = ()
+    """An op that breaks one of these is legal, but the user is told the rule's note."""
     _rules_by_op: dict[str, list[Rule]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -26,13 +31,23 @@ class Target:
         """A target that lacks what `names` spell, as in `illegal=`."""
         return cls(tuple(map(Rule.parse, names)))
 
+    def allowing(self, names: Iterable[str]) -> "Target":
+        """This target without the rules that `names` spell. An op's name stands for all rules on that op."""
+        rules = list(self.rules)
+        for name in names:
+            allowed = Rule.parse(name)
+            kept = [_less(rule, allowed) for rule in rules]
+            if kept == rules:
+                raise ValueError(f"{name!r} is allowed already")
+            rules = [rule for rule in kept if rule is not None]
+        return dataclasses.replace(self, rules=tuple(rules))
+
     def why_illegal(self, op: Operation) -> list[Rule]:
         """The rules that `op` itself breaks; a function breaks them by its signature. Empty if it is legal."""
-        rules = self.rules_for(op.name)
-        if not rules:
-            return []
-        tensors = functools.cache(lambda: list(tensors_in(op)))
-        return [rule for rule in rules if _breaks(op, rule, tensors() if rule.is_about_tensors else [])]
+        return _broken(op, rules) if (rules := self.rules_for(op.name)) else []
+
+    def cautions_for(self, op: Operation) -> list[Rule]:
+        return _broken(op, [rule for rule in self.cautions if _covers(rule, op.name)])
 
     def rules_for(self, op_name: str) -> list[Rule]:
         """The rules that an op of this name can break."""
@@ -65,19 +80,41 @@ def _covers(rule: Rule, op_name: str) -> bool:
     return short_name(op_name) not in rule.exempt and (rule.is_about_tensors or not is_structure)
 
 
-def _breaks(op: Operation, rule: Rule, tensors: list[Type]) -> bool:
-    if rule.op == "select":  # Its predicate is always i1, so a rule on i1 means its choices. Likewise for compare.
-        tensors = tensors[1:]
-    elif rule.op == "compare":
-        tensors = tensors[:-1]
-    if rule.type is not None and not any(rule.type in names_of_type(str(type_.element_type)) for type_ in tensors):
-        return False
-    if rule.above_rank is not None and not any(type_.has_rank and type_.rank > rule.above_rank for type_ in tensors):
-        return False
+def _less(rule: Rule, allowed: Rule) -> Rule | None:
+    """What is left of a rule once something is allowed."""
+    if rule.op is None and not rule.is_about_tensors and allowed.op and not allowed.type:  # A list of legal ops.
+        return dataclasses.replace(rule, exempt=rule.exempt | {allowed.form or allowed.op})
+    is_within = rule.op == allowed.op and allowed.form in (None, rule.form) and allowed.type in (None, rule.type)
+    return None if is_within else rule
+
+
+def _broken(op: Operation, rules: list[Rule]) -> list[Rule]:
+    tensors = list(tensors_in(op)) if any(rule.is_about_tensors for rule in rules) else []
+    names = [names_of_type(str(type_.element_type)) for type_ in tensors]
+    rank = max((type_.rank for type_ in tensors if type_.has_rank), default=0)
+    # A select's predicate and a comparison's result are always i1, so a rule on those ops means the other values.
+    of_data = {"select": names[1:], "compare": names[:-1]}
+    return [
+        rule
+        for rule in rules
+        if (rule.type is None or any(rule.type in each for each in of_data.get(rule.op or "", names)))
+        and (rule.above_rank is None or rank > rule.above_rank)
+        and (rule.form is None or _has_form(op, rule.form, if_unreadable=True))
+        and not any(_has_form(op, form, if_unreadable=False) for form in _forms_of(op.name, rule.exempt))
+    ]
+
+
+@functools.cache
+def _forms_of(op_name: str, names: frozenset[str]) -> list[str]:
+    return [name for name in names if name in FORMS and name.partition(".")[0] in names_covering(op_name)]
+
+
+def _has_form(op: Operation, form: str, *, if_unreadable: bool) -> bool:
+    """An op that cannot be read, such as one in another spelling, is not known to be legal."""
     try:
-        return rule.form is None or bool(FORMS[rule.form].holds(op))
-    except (Decline, KeyError):  # An op that cannot be read, such as another spelling, is not known to be legal.
-        return True
+        return bool(FORMS[form].holds(op))
+    except (Decline, KeyError):
+        return if_unreadable
 
 
 def tensors_in(op: Operation) -> Iterator[Type]:

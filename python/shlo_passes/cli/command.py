@@ -24,6 +24,17 @@ def run_command(argv: Sequence[str]) -> Status:
     if arguments.help or arguments.version or arguments.list_passes or arguments.cmake_dir:
         write_stdout(_about(parser, arguments).encode(errors="surrogateescape"))
         return Status.DONE
+    for flag, needed in ("audit_format", "audit"), ("probe_only", "probe"):
+        if getattr(arguments, flag) is not None and getattr(arguments, needed) is None:
+            raise UsageError(f"--{flag.replace('_', '-')} needs --{needed}")
+    if arguments.probe is not None:
+        from shlo_passes.cli.probing import run_probes
+
+        return run_probes(arguments.probe, arguments.probe_only or "")
+    if arguments.audit is not None:
+        from shlo_passes.cli.auditing import run_audit
+
+        return run_audit(arguments, steps)
     return _Command(arguments, steps).run()
 
 
@@ -109,8 +120,9 @@ class _Command:
             if arguments.remarks and not arguments.verify_diagnostics:
                 for remark in pipeline.journal.remarks:
                     say(remark)
-            for warning in [] if arguments.verify_diagnostics else pipeline.journal.warning_lines():
-                say(warning)
+            if not arguments.verify_diagnostics:
+                for line in [*pipeline.journal.summary, *pipeline.journal.warning_lines()]:
+                    say(line)
         status = Status.DONE
         if judge:
             with self._debugger.timed("Verifier"):
@@ -125,9 +137,12 @@ class _Command:
 
     def _check_diagnostics(self, source: Source, pipeline: Pipeline, failure: Exception | None) -> Status:
         from shlo_passes.cli.expectations import mismatches
+        from shlo_patterns.legalize.check import IllegalOpsLeft
 
         diagnostics = [*map(str, pipeline.journal.remarks), *pipeline.journal.warning_lines()]
-        if failure:
+        if isinstance(failure, IllegalOpsLeft):  # Its message groups the errors, but each op may expect its own.
+            diagnostics += [error for kind in failure.kinds for error in kind.errors()]
+        elif failure:
             diagnostics.append(str(failure) if "error: " in str(failure) else f"error: {failure}")
         messages = mismatches(source, diagnostics, remarks_must_be_expected=self._arguments.remarks)
         for message in messages:

@@ -15,7 +15,8 @@ from shlo_patterns.core.spelling import nearest
 
 _TRUE, _FALSE = ("", "1", "true", "True", "TRUE"), ("0", "false", "False", "FALSE")  # As LLVM spells them.
 _EXIT_STATUS = (
-    "Exit status: 0 done, 1 bad input or a failed pass, 2 wrong usage, 3 results differ, 4 could not be checked."
+    "Exit status: 0 done, 1 bad input or a failed pass, 2 wrong usage, 3 results differ, 4 could not be checked, "
+    "5 --audit found ops that --legalize can remove."
 )
 
 
@@ -67,6 +68,12 @@ def build_parser() -> Parser:
         help=f"treat each part between marker lines as a module; '{SPLIT_MARKER}' by default",
     )
     add("--verify-diagnostics", action="store_true", help="check diagnostics against expected-* comments")
+
+    add = parser.add_argument_group("back ends").add_argument
+    add("--audit", metavar="BACKEND", help="list what a back end cannot take; or give the options of --legalize")
+    add("--audit-format", choices=("text", "json"), help="the form of that list; text by default")
+    add("--probe", metavar="BACKEND", help="run small modules on the installed back end, and check its profile")
+    add("--probe-only", metavar="REGEX", help="run only the probes whose names match")
 
     verifying.add_flags(parser)
 

@@ -16,11 +16,15 @@ class Status(enum.IntEnum):
     USAGE = 2
     DIFFERS = 3
     UNCHECKED = 4
+    NEEDS_LEGALIZING = 5
 
 
 def worst(*statuses: Status) -> Status:
     """The most serious of several statuses. A difference is more serious than a check that could not be made."""
-    return max(statuses, key=(Status.DONE, Status.UNCHECKED, Status.DIFFERS, Status.FAILED, Status.USAGE).index)
+    return max(
+        statuses,
+        key=(Status.DONE, Status.NEEDS_LEGALIZING, Status.UNCHECKED, Status.DIFFERS, Status.FAILED, Status.USAGE).index,
+    )
 
 
 def say(message: object) -> None:

@@ -3,7 +3,8 @@
 #   shlo_passes_rewrite(INPUT in.mlir OUTPUT out.mlir PASSES pass... [VERIFY])
 #
 # which runs shlo_passes with Python3_EXECUTABLE as part of the default build. A relative INPUT is
-# in the current source folder, and a relative OUTPUT in the current binary folder.
+# in the current source folder, and a relative OUTPUT in the current binary folder. A profile that
+# a pass names as backend=FILE.toml is in the current source folder too, and is a dependency.
 
 if(NOT Python3_EXECUTABLE)
   find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
@@ -34,12 +35,19 @@ function(shlo_passes_rewrite)
     list(APPEND flags --verify)
   endif()
 
+  set(profile)
+  if(pipeline MATCHES "backend=(\"([^\"]+\\.toml)\"|([^ }]+\\.toml))")
+    set(profile "${CMAKE_MATCH_2}${CMAKE_MATCH_3}")
+    cmake_path(ABSOLUTE_PATH profile BASE_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" NORMALIZE)
+  endif()
+
   get_property(python GLOBAL PROPERTY _ShloPasses_PYTHON)
   add_custom_command(
     OUTPUT "${arg_OUTPUT}"
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${output_folder}"
     COMMAND ${python} -m shlo_passes "${arg_INPUT}" ${flags} -o "${arg_OUTPUT}"
-    DEPENDS "${arg_INPUT}"
+    DEPENDS "${arg_INPUT}" ${profile}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     VERBATIM)
   string(MD5 digest "${arg_OUTPUT}")
   add_custom_target("shlo-passes-${digest}" ALL DEPENDS "${arg_OUTPUT}")

@@ -1,23 +1,28 @@
 """The pass `legalize`."""
 
+import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from shlo_passes.passes.indexing_options import max_ops_option, max_scratch_option, partial_windows_option
 from shlo_passes.pipeline.base import Pass, Stage
 from shlo_passes.pipeline.options import option
 from shlo_passes.pipeline.registry import register
+from shlo_passes.profiles.reading import Profile, read_profile
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation
 from shlo_patterns.core.ops import LOOPS
 from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.walking import walk
 from shlo_patterns.fmod.patterns import remainder_patterns
 from shlo_patterns.indexing.gather.patterns import LowerDynamicSlice, LowerGather
 from shlo_patterns.indexing.restate.patterns import ClampStarts, RestateIndexing
 from shlo_patterns.indexing.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
 from shlo_patterns.legalize.check import illegal_kinds, require_legal
 from shlo_patterns.legalize.legalizer import Legalizer
+from shlo_patterns.legalize.summary import summary_of, warn_of_cautions
 from shlo_patterns.target.budget import Budget
 from shlo_patterns.target.rules import Rule
 from shlo_patterns.target.target import Target
@@ -31,6 +36,10 @@ class Legalize(Pass):
     the reason of each strategy.
     """
 
+    backend: str = option(
+        "", "A profile: `coreml`, `litert`, `iree`, `tt`, or a TOML file of your own. The other options amend it."
+    )
+    allow: tuple[str, ...] = option((), "What the back end takes although its profile says otherwise.")
     illegal: tuple[str, ...] = option(
         (), "What the back end lacks: ops, forms of ops such as `pad.interior`, element types, or `op:type`."
     )
@@ -51,37 +60,46 @@ class Legalize(Pass):
     def __post_init__(self) -> None:
         if self.max_rank < -1:
             raise ValueError("option max-rank must not be negative")
-        if not self._target().rules:
-            raise ValueError("name what the back end lacks, as in illegal=gather,scatter or gather=embedding")
+        if not (self.backend or self._profile.target.rules):
+            raise ValueError("name what the back end lacks, as in backend=litert or illegal=gather,scatter")
         if self.unroll_limit < 0:
             raise ValueError("option unroll-limit must not be negative")
         self._budget()
+        _ = self._profile  # A fault in it is wrong usage, and is reported before any input is read.
 
     def _budget(self) -> Budget:
         return Budget(self.max_ops, self.max_scratch)
 
-    def _target(self) -> Target:
+    @functools.cached_property
+    def _profile(self) -> Profile:
+        """The back end's profile, as the other options amend it."""
+        profile = read_profile(self.backend) if self.backend else Profile()
         try:
-            rules = [Rule.parse(name) for name in self.illegal]
+            rules = [*profile.target.allowing(self.allow).rules, *map(Rule.parse, self.illegal)]
         except ValueError as error:
-            raise ValueError(f"option illegal: {error}") from None
+            raise ValueError(f"option {'illegal or allow' if self.allow else 'illegal'}: {error}") from None
         for simple, form in (self.gather, "gather.non_embedding"), (self.scatter, "scatter.non_rows"):
             if simple != "any":  # The simple form stays legal even where `illegal=` names the whole op.
                 others = Rule.parse(form)
                 rules = [*(rule for rule in rules if rule != Rule(others.op)), others]
         if self.max_rank >= 0:
-            rules.append(Rule(above_rank=self.max_rank))
-        return Target(tuple(rules), honours_precision=self.dot_precision == "highest")
+            rules = [*(rule for rule in rules if not rule.is_rank_limit), Rule(above_rank=self.max_rank)]
+        honours_precision = profile.target.honours_precision and self.dot_precision == "highest"
+        return replace(profile, target=replace(profile.target, rules=tuple(rules), honours_precision=honours_precision))
 
     def _stages(self, host: Host) -> Sequence[Stage]:
         return [self._legalize]
 
     def _legalize(self, module: Operation, driver: Driver) -> None:
-        target = self._target()
-        # Only the families that are needed are imported, and most modules need few.
-        illegal = {kind.name for kind in illegal_kinds(module, target)}
-        if not illegal:
-            return
+        target, ops_before = self._profile.target, len(walk(module)) if self.backend else 0
+        if kinds := illegal_kinds(module, target):
+            self._remove({kind.name for kind in kinds}, module, target, driver)
+        if self.backend:
+            warn_of_cautions(module, target, driver)
+            driver.journal.summary.extend(summary_of(self._profile.name, kinds, ops_before, len(walk(module))))
+
+    def _remove(self, illegal: set[str], module: Operation, target: Target, driver: Driver) -> None:
+        """Only the families that are needed are imported, and most modules need few."""
         # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.
         phases = [self._loop_patterns(target) if illegal & LOOPS else [], self._op_patterns(target)]
         legalizer = Legalizer(target, self._budget(), [*itertools.chain(*phases)], self.allow_inexact)

@@ -13,7 +13,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.indexing.restate.computations import split_computation
 from shlo_patterns.indexing.restate.layout import index_batches, order_like_operand, put_vector_last, sort_components
-from shlo_patterns.indexing.restate.ranges import add_spare_rows, clamp_indices, clamp_starts
+from shlo_patterns.indexing.restate.ranges import add_spare_rows, clamp_indices, clamp_starts, widen_indices
 from shlo_patterns.target.target import Target
 
 
@@ -41,6 +41,7 @@ class RestateIndexing(Pattern[tuple[_Fix, IndexingOp]]):
         spare_rows = functools.partial(add_spare_rows, drops_windows=self.drops_windows)
         return [
             _Fix(("unclamped",), "clamped the indices", clamp_indices),
+            _Fix(("narrow_indices",), "widened the indices", widen_indices),
             _Fix(("out_of_range",), "sent the updates that are out of range to spare rows", spare_rows),
             _Fix(("variadic", "custom_body"), "one plain scatter for each operand", split_computation),
             _Fix(("batched", "batched_multi_index"), "indexed the batching dimensions by iotas", index_batches),
@@ -86,7 +87,7 @@ class ClampStarts(Pattern[Operation]):
         return op
 
     def rewrite(self, op: Operation, b: Builder) -> Sequence[Operand]:
-        return clamp_starts(b, op)
+        return clamp_starts(b, op, to_i32="non_i32_starts" in _illegal_forms(self.target, op))
 
 
 def _illegal_forms(target: Target, op: Operation) -> set[str]:

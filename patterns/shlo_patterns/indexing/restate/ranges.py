@@ -22,7 +22,11 @@ def clamp_indices(b: Builder, x: IndexingOp) -> Sequence[Operand]:
     return rebuild(b, dataclasses.replace(x, indices=clamped.value))
 
 
-def clamp_starts(b: Builder, op: Operation) -> Sequence[Operand]:
+def widen_indices(b: Builder, x: IndexingOp) -> Sequence[Operand]:
+    return rebuild(b, dataclasses.replace(x, indices=at_least_32_bits(b.tensor(x.indices)).value))
+
+
+def clamp_starts(b: Builder, op: Operation, *, to_i32: bool) -> Sequence[Operand]:
     """Clamps the starts of a `dynamic_slice` or a `dynamic_update_slice`."""
     starts = []
     for dim, (value, window) in enumerate(starts_and_windows(op)):
@@ -31,6 +35,8 @@ def clamp_starts(b: Builder, op: Operation) -> Sequence[Operand]:
         start = at_least_32_bits(b.tensor(value))
         last = _for_each_component(b, [_size(b, op.operands[0], dim) - window], start, 0)
         starts.append(b.clamp(0, start, last) if isinstance(last, Tensor) or last else b.constant(0, start.dtype))
+    if to_i32 and max(shape_of(op.operands[0])) <= I32.limits[1]:
+        starts = [start.astype(I32) for start in starts]
     attributes = {"slice_sizes": op.attributes["slice_sizes"]} if "slice_sizes" in op.attributes else {}
     return [b.create(op.name, [*list(op.operands)[: -len(starts)], *starts], [op.result.type], attributes).result]
 

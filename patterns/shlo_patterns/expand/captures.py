@@ -1,0 +1,39 @@
+"""A `case` whose branches use each value from outside only once."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.emitter import Region
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import I32, element_type, static_shape
+from shlo_patterns.core.walking import body_of
+from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.target.idioms import repeated_captures
+
+
+class ExpandCaptures(Expansion):
+    """Keeps the branches, so that only one of them runs. It also spells an `if` as a `case`."""
+
+    root = ("stablehlo.case", "stablehlo.if")
+
+    def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if not self.target.lacks("case") and (self.illegal_forms(op) or op.name == "stablehlo.if"):
+            yield Recipe("a case that captures each value once", partial(_case, op))
+
+
+def _case(op: Operation, b: Builder, selector: Tensor) -> list[Tensor]:
+    def branch(index: int) -> list[Value]:
+        copies = {
+            value: b.op("reshape", [b.tensor(value)], static_shape(value), element_type(value)).value
+            for value in repeated_captures(op, index)
+        }
+        *ops, terminator = body_of(op, index)
+        for inner in ops:
+            copies.update(zip(inner.results, b.clone(inner, copies).results, strict=True))
+        return [copies.get(value, value) for value in terminator.operands]
+
+    index = (~selector).astype(I32) if selector.dtype.is_bool else selector
+    regions = [Region([], partial(branch, number)) for number in range(len(op.regions))]
+    return b.results(b.create("stablehlo.case", [index], [result.type for result in op.results], regions=regions))

@@ -1,0 +1,142 @@
+"""The forms of an op that depend on the ops around it or inside it."""
+
+import collections
+from collections.abc import Iterator
+
+from shlo_patterns.analysis.known_values import unbroadcast
+from shlo_patterns.core.attributes import comparison_direction, integers
+from shlo_patterns.core.calls import callee, callers
+from shlo_patterns.core.constants import constant_array, constant_scalar
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.identities import identity_of
+from shlo_patterns.core.types import Array, element_type, shape_of
+from shlo_patterns.core.walking import body_of, free_values, producer, terminator_of
+
+_MAX_CHAIN = 32
+_ARGMAX_BODY = ["compare", "compare", "or", "compare", "compare", "and", "or", "select", "select", "return"]
+_SHUFFLE_RANK = 5
+
+
+def permutes_broadcast(transpose: Operation) -> bool:
+    """Whether a transpose reorders the dimensions that a broadcast before it took from its operand."""
+    permutation = integers(transpose, "permutation")
+    orders = ([permutation.index(dim) for dim in dims] for dims in _broadcast_dims(transpose.operands[0], _MAX_CHAIN))
+    return any(order != sorted(order) for order in orders)
+
+
+def _broadcast_dims(value: Value, depth: int) -> Iterator[list[int]]:
+    """For each broadcast that `value` can be, the dimensions of `value` along which its operand runs, in order.
+
+    It looks through calls, and through the transposes and reshapes that a compiler folds into a broadcast.
+    """
+    op, shape = producer(value), shape_of(value)
+    if not depth:
+        return
+    if op is None:
+        function = value.owner.owner.operation
+        for call in callers(function) if function.name == "func.func" else ():
+            yield from _broadcast_dims(call.operands[value.arg_number], depth - 1)
+    elif op.name == "func.call":
+        yield from _broadcast_dims(terminator_of(body_of(callee(op))).operands[value.result_number], depth - 1)
+    elif op.name == "stablehlo.broadcast_in_dim":
+        dims, source = integers(op, "broadcast_dimensions"), shape_of(op.operands[0])
+        if _long(shape) != _long(source):  # Otherwise it is a reshape.
+            yield [dim for dim, size in zip(dims, source, strict=True) if size != 1]
+        else:
+            yield from ([dims[dim] for dim in inner] for inner in _broadcast_dims(op.operands[0], depth - 1))
+    elif op.name == "stablehlo.transpose":
+        permutation = integers(op, "permutation")
+        yield from ([permutation.index(dim) for dim in dims] for dims in _broadcast_dims(op.operands[0], depth - 1))
+    elif op.name == "stablehlo.reshape" or (op.name == "stablehlo.convert" and op.operands[0].type == value.type):
+        source = shape_of(op.operands[0])
+        if _long(shape) == _long(source):
+            places = ([dim for dim, size in enumerate(sizes) if size != 1] for sizes in (source, shape))
+            moved = dict(zip(*places, strict=True))
+            yield from ([moved[dim] for dim in dims] for dims in _broadcast_dims(op.operands[0], depth - 1))
+
+
+def _long(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def is_shuffle(transpose: Operation | None) -> bool:
+    """Whether an op is a transpose whose rank only a reshape before it and one after it see."""
+    if transpose is None or transpose.name != "stablehlo.transpose":
+        return False
+    before, after = producer(transpose.operands[0]), _only_user(transpose)
+    if before is None or after is None or not before.name == after.name == "stablehlo.reshape":
+        return False
+    outer_ranks = len(shape_of(before.operands[0])), len(shape_of(after.result))
+    return _only_user(before) is not None and max(outer_ranks) <= _SHUFFLE_RANK
+
+
+def is_around_shuffle(reshape: Operation) -> bool:
+    return is_shuffle(producer(reshape.operands[0])) or is_shuffle(_only_user(reshape))
+
+
+def _only_user(op: Operation) -> Operation | None:
+    users = [use.owner.operation for use in op.result.uses]
+    return users[0] if len(users) == 1 else None
+
+
+def is_argmax(reduce: Operation) -> bool:
+    """Whether a reduce is an argmax or argmin over one dimension, in JAX's spelling, which back ends match."""
+    body = [op.operation for op in body_of(reduce)]
+    if [op.name.removeprefix("stablehlo.") for op in body] != _ARGMAX_BODY or len(reduce.results) != 2:
+        return False
+    values, positions, start, first = reduce.operands
+    kind = {"GT": "maximum", "LT": "minimum"}.get(comparison_direction(body[0]))
+    dtype, iota = element_type(values), producer(positions)
+    if kind is None or (kind == "minimum" and dtype.is_bool) or iota is None or iota.name != "stablehlo.iota":
+        return False
+    counts = integers(reduce, "dimensions") == (iota.attributes["iota_dimension"].value,)
+    return counts and constant_scalar(start) == identity_of(kind, dtype) and constant_scalar(first) == 0
+
+
+def sorts_by_first_operand(sort: Operation) -> bool:
+    """Whether a comparator is one `<` or `>` of the first operand, perhaps with JAX's canonical zero and NaN."""
+    block = body_of(sort)
+    compare = producer(terminator_of(block).operands[0])
+    if compare is None or compare.name != "stablehlo.compare" or comparison_direction(compare) not in ("LT", "GT"):
+        return False
+    return {_before_canonical_floats(value) for value in compare.operands} == set(list(block.arguments)[:2])
+
+
+def _before_canonical_floats(value: Value) -> Value:
+    """The x of `select(x != x, NaN, select(x == 0, 0, x))`; any other value is its own."""
+    inner = value
+    for direction in ("NE", "EQ"):
+        select = producer(inner)
+        test = producer(select.operands[0]) if select is not None and select.name == "stablehlo.select" else None
+        if select is None or test is None or test.name != "stablehlo.compare":
+            return value
+        fill = constant_scalar(select.operands[1])
+        if (
+            comparison_direction(test) != direction
+            or fill is None
+            or not (fill == 0 if direction == "EQ" else fill != fill)
+        ):
+            return value
+        inner = select.operands[2]
+    return inner
+
+
+def repeated_captures(case: Operation, branch: int) -> list[Value]:
+    """The values from outside that the ops of one branch use more than once."""
+    block = body_of(case, branch)
+    outside = set(free_values(block))
+    uses = collections.Counter(value for op in block for value in op.operands if value in outside)
+    return [value for value, count in uses.items() if count > 1]
+
+
+def bounds_may_cross(clamp: Operation) -> bool:
+    low, high = (_constant_behind(clamp.operands[place]) for place in (0, 2))
+    return low is None or high is None or not (low.size and high.size and low.max() <= high.min())
+
+
+def _constant_behind(value: Value) -> Array | None:
+    """The constant whose elements a value repeats."""
+    while (op := producer(value)) is not None and op.name in ("stablehlo.broadcast_in_dim", "stablehlo.reshape"):
+        value = op.operands[0]
+    array = constant_array(value)
+    return None if array is None else unbroadcast(array)

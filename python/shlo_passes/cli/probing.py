@@ -1,0 +1,28 @@
+"""`--probe`: runs the probes on the back end that is installed, and prints where its profile is out of date."""
+
+import re
+
+from shlo_passes.cli.status import Status, say, write_stdout
+from shlo_passes.probing.probes import all_probes
+from shlo_passes.probing.process import BackEnd
+from shlo_passes.probing.runners import RUNNERS
+from shlo_passes.probing.survey import findings, survey
+from shlo_passes.profiles.reading import read_profile
+from shlo_patterns.core.errors import UsageError
+
+
+def run_probes(backend: str, only: str) -> Status:
+    profile = read_profile(backend)
+    if profile.runner not in RUNNERS:
+        raise UsageError(f"{profile.name} cannot be run here: its profile's runner is none of {', '.join(RUNNERS)}")
+    try:
+        probes = [probe for probe in all_probes() if re.search(only, probe.name)]
+    except re.error as error:
+        raise UsageError(f"--probe-only is no regular expression: {error}") from None
+    if not probes:
+        raise UsageError(f"no probe has a name that matches {only!r}")
+    say(f"running {len(probes)} probes against the profile of {profile.describes or profile.name}")
+    with BackEnd(profile.runner) as back_end:
+        lines = list(findings(list(survey(back_end, profile.target, probes))))
+    write_stdout("".join(f"{line}\n" for line in lines or ["the profile agrees with every probe"]).encode())
+    return Status.FAILED if lines else Status.DONE

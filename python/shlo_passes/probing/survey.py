@@ -1,0 +1,80 @@
+"""Holds a profile to the back end that is installed, probe by probe."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shlo_passes.passes.legalize import Legalize
+from shlo_passes.pipeline.running import Pipeline
+from shlo_passes.probing.probes import Probe
+from shlo_passes.probing.process import BackEnd, Refused
+from shlo_passes.probing.runners import xla
+from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.source import source_from
+from shlo_patterns.core.errors import PassError
+from shlo_patterns.core.types import Array
+from shlo_patterns.core.walking import walk
+from shlo_patterns.target.rules import Rule
+from shlo_patterns.target.target import Target
+
+
+@dataclass(frozen=True)
+class Result:
+    probe: Probe
+    broken: frozenset[Rule]
+    fault: str
+    """What the back end does wrong with the probe; empty if nothing."""
+
+
+def rules_broken_by(probe: Probe, target: Target) -> frozenset[Rule]:
+    module = read_module(source_from(probe.text))
+    return frozenset(rule for op in walk(module.operation) for rule in target.why_illegal(op))
+
+
+def fault_of(back_end: BackEnd, probe: Probe, legalized: str | None = None) -> str:
+    """Runs a probe, or what it was legalized to, and compares the results with those of the probe on XLA."""
+    wanted = xla(probe.text)(probe.inputs)
+    inputs = probe.inputs if legalized is None else probe.inputs_for(legalized)
+    try:
+        results = back_end.run(legalized or probe.text, inputs)
+    except Refused as reason:
+        return f"refused: {reason}"
+    return "" if len(results) == len(wanted) and all(map(_is_close, results, wanted)) else "wrong results"
+
+
+def survey(back_end: BackEnd, target: Target, probes: Iterable[Probe]) -> Iterator[Result]:
+    for probe in probes:
+        yield Result(probe, rules_broken_by(probe, target), fault_of(back_end, probe))
+
+
+def findings(results: Sequence[Result]) -> Iterator[str]:
+    """Each probe that fails although it is legal, and each rule none of whose probes fails."""
+    by_rule = collections.defaultdict(list)
+    for result in results:
+        if result.fault and not result.broken:
+            yield f"missing rule: {result.probe.name}: {result.fault}"
+        for rule in result.broken:
+            by_rule[rule].append(result)
+    for rule, breaking in by_rule.items():
+        if not any(result.fault for result in breaking):
+            yield f"needless rule: {rule}, but {', '.join(result.probe.name for result in breaking[:3])} passes"
+
+
+def legalized(probe: Probe, legalize: Legalize) -> str | None:
+    """None if the probe holds an op that cannot be removed."""
+    try:
+        return str(Pipeline([legalize]).run(read_module(source_from(probe.text))))
+    except PassError:
+        return None
+
+
+def _is_close(actual: Array, wanted: Array) -> bool:
+    if actual.shape != wanted.shape:
+        return False
+    if wanted.dtype.kind in "biu":
+        return bool((actual == wanted).all())
+    # Back ends approximate functions in their own ways. A fault of the kind that we look for is far larger.
+    tolerance = 3e-2 if wanted.itemsize == 2 else 1e-4
+    return np.allclose(actual.astype(float), wanted.astype(float), rtol=tolerance, atol=tolerance, equal_nan=True)

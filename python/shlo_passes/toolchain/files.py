@@ -11,7 +11,7 @@ from shlo_patterns.core.errors import InputError
 Content: TypeAlias = bytes | Callable[[BinaryIO], object]
 """Bytes, or a function that writes them piece by piece, so that they are never all in memory."""
 
-_DESCRIPTOR = re.compile(r"/(?:dev|proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
+_DESCRIPTOR = r"/(?:dev|proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)"
 _MOST_LINKS = 40
 
 
@@ -53,7 +53,7 @@ def _open_in_place(file: Path) -> BinaryIO | None:
     link = file
     for _ in range(_MOST_LINKS):
         link = Path(os.path.realpath(link.parent), link.name)
-        if descriptor := _DESCRIPTOR.fullmatch(str(link)):
+        if descriptor := re.fullmatch(_DESCRIPTOR, str(link)):
             is_ours = descriptor["process"] in (None, str(os.getpid()))
             return os.fdopen(os.dup(int(descriptor["number"])), "wb") if is_ours else link.open("ab")
         if not link.is_symlink():

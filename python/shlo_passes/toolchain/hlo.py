@@ -20,8 +20,7 @@ def xla_computation(module: Module, entry: Operation) -> Any:
     rename_to_main(module, entry)
     inline_resources(module.operation)
     for op in walk(module.operation):
-        is_f6 = op.name == "stablehlo.constant" and str(op.result.type.element_type).startswith("f6E")
-        if is_f6 and not op.attributes["value"].is_splat:  # The converter would abort.
+        if op.name == "stablehlo.constant" and str(op.result.type.element_type).startswith("f6E"):  # XLA would abort.
             raise InputError(f"{position_of(op.location)}: error: XLA cannot take a constant {op.result.type} as HLO")
     try:
         return convert(_serialized(module), use_tuple_args=False, return_tuple=False)

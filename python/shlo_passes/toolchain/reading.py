@@ -33,6 +33,8 @@ def read_module(source: Source, *, allow_unregistered: bool = False) -> Module:
         raise InputError(
             f"{source.name}: error: this is XLA HLO text, not StableHLO; in JAX, use `jit(f).lower(...).as_text()`"
         )
+    if b"\x1b[" in skeleton:
+        raise InputError(f"{source.name}: error: the text holds a terminal's colour codes; save it without them")
     check_nesting(skeleton, source.name)
     return _parse(source, _context(b"!torch." in skeleton, allow_unregistered))
 

@@ -121,6 +121,12 @@ def test_hlo_text_is_told_apart():
     assert (run.status, "this is XLA HLO text" in run.stderr) == (1, True)
 
 
+def test_colour_codes_are_named():
+    run = tool(stdin=f"\x1b[32m{TEXT}\x1b[0m")
+    assert (run.status, "colour codes" in run.stderr) == (1, True)
+    assert output_of(stdin=f"// \x1b[32m\n{TEXT}") == output_of(stdin=TEXT)
+
+
 def test_unknown_dialects_need_the_flag():
     text = '"my.op"() {my.attribute = #my.thing<1>} : () -> ()'
     assert tool(stdin=text).status == 1

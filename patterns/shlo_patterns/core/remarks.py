@@ -36,13 +36,17 @@ def position_of(location: Location) -> Position:
             )
             if "site-packages" not in file:
                 return found[-1]
-        elif _is_a(location, "name", "NameLoc"):
+        elif is_named(location):
             pending.append(location.child_loc)
         elif _is_a(location, "callsite", "CallSiteLoc"):
             pending += [location.caller, location.callee]
         elif _is_a(location, "fused", "FusedLoc"):
             pending += reversed(location.locations)
     return found[0] if found else UNKNOWN_POSITION
+
+
+def is_named(location: Location) -> bool:
+    return _is_a(location, "name", "NameLoc")
 
 
 def _is_a(location: Location, kind: str, class_name: str) -> bool:

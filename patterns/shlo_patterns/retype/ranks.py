@@ -15,6 +15,7 @@ from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE
 from shlo_patterns.core.pattern import ANY_OP, Contract, Pattern
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, I64, Shape, element_type, is_tensor, shape_of, static_shape
+from shlo_patterns.core.walking import attribute_names
 from shlo_patterns.emit.layout import join
 from shlo_patterns.retype.constants import constant_of, elements_of
 from shlo_patterns.retype.dots import as_matrices
@@ -192,7 +193,7 @@ def _in_groups(
         return [values[group[0]] if group[0] in active else neutrals[place] for place, group in enumerate(groups)]
 
     changes: dict[str, object] = {}
-    for name in op.attributes:
+    for name in attribute_names(op):
         if name in _NEUTRAL or name in _SIZES:
             changes[name] = per_group(
                 integers(op, name), [_NEUTRAL[name]] * rank if name in _NEUTRAL else views[0].shape

@@ -4,7 +4,8 @@ import re
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Operation, host_of
+from shlo_patterns.core.host import Operation
+from shlo_patterns.core.remarks import is_named
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.walking import producer
 
@@ -23,7 +24,7 @@ def user_mark(loop: Operation) -> bool | None:
         if (word := text.strip('"').lower()) not in ("true", "false"):
             raise Decline(f"its attribute {_KEY} is {text}, where true or false is expected")
         return word == "true"
-    if not isinstance(loop.location, host_of(loop).ir.NameLoc):
+    if not is_named(loop.location):
         return None
     # JAX names an op by its scopes and transformations, as in "jit(f)/transpose(jvp(no_raise_scan))/while".
     scopes = re.sub(r"jit\([^()]*\)", "", str(loop.location).split('"')[1])

@@ -10,7 +10,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.ops import LOOPS
 from shlo_patterns.core.types import F32, element_type, shape_of, static_shape
-from shlo_patterns.core.walking import attributes_of, body_of, free_values, is_pure, producer
+from shlo_patterns.core.walking import attribute_names, attributes_of, body_of, free_values, is_pure, producer
 
 _MAX_CALL_DEPTH = 32
 _FREE_OPS, _READS_PER_OP = 20_000, 32
@@ -187,5 +187,5 @@ def _kind_and_params(op: Operation, result: Value) -> tuple[str, list[Any]]:
         return kind, [attributes_of(op).get("value", result)]
     if kind.startswith("chlo.") and all(shape_of(x) == shape_of(result) for x in op.operands) and len(op.results) == 1:
         return Kind.CHLO, [result]
-    plain = len(op.results) == 1 and not len(op.regions) and all("." in name for name in op.attributes)
+    plain = len(op.results) == 1 and not len(op.regions) and all("." in name for name in attribute_names(op))
     return kind, [] if plain else [result]

@@ -36,8 +36,11 @@ def set_results(function: Operation, results: Sequence[Operand]) -> None:
 
 def run_passes(pipeline: str, module: Module) -> None:
     host = host_of(module)
+    manager = host.passmanager.PassManager.parse(f"builtin.module({pipeline})")
+    # Bindings of 2025 would otherwise invalidate the caller's handle to the function.
+    options = {"invalidate_ops": False} if "invalidate_ops" in manager.run.__doc__ else {}
     try:
-        host.passmanager.PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
+        manager.run(module.operation, **options)
     except host.ir.MLIRError as error:
         raise CannotCheck(describe_mlir_error(error).splitlines()[0].rpartition("error: ")[2]) from None
 

@@ -120,7 +120,7 @@ class _Rebuilder:
         else:
             zero = b.constant(0, F64)
             region = b.region([zero.value.type] * 2, lambda x, y: [x + y])
-            attributes = {name: op.attributes[name] for name in op.attributes}
+            attributes = {name: op.attributes[name] for name in attribute_names(op)}
             sums = b.create(op.name, [first, zero], [b.type(shape_of(result), F64)], attributes, [region])
             total = b.tensor(sums.result) + second
         return total > -math.log(float_format(element_type(result)).least_normal)

@@ -13,7 +13,7 @@ from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Block, Operation
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, F64, I32, element_type
-from shlo_patterns.core.walking import body_of, producer, terminator_of
+from shlo_patterns.core.walking import attribute_names, body_of, producer, terminator_of
 
 _IDEMPOTENT = ("stablehlo.and", "stablehlo.maximum", "stablehlo.minimum", "stablehlo.or")
 _IDENTITIES = {"stablehlo.add": 0, "stablehlo.multiply": 1, "stablehlo.xor": 0}
@@ -52,7 +52,7 @@ def open_in_fold(b: Builder, fold: Operation, results: Sequence[Tensor]) -> Tens
 
 def _folded_from_the_right(b: Builder, fold: Operation) -> list[Tensor]:
     count, body, operands = len(fold.results), body_of(fold), [b.tensor(operand) for operand in fold.operands]
-    attributes = {name: fold.attributes[name] for name in fold.attributes}
+    attributes = {name: fold.attributes[name] for name in attribute_names(fold)}
     is_window, shape = fold.name == "stablehlo.reduce_window", operands[0].shape
     dims = range(len(shape)) if is_window else integers(fold, "dimensions")
     if is_window:  # The last window becomes the first, so the padding that no window reaches is cut off.

@@ -45,12 +45,26 @@ class Host:
 
 @functools.cache
 def host_named(root: str) -> Host:
-    return Host(
+    host = Host(
         root,
         ir=importlib.import_module(f"{root}.ir"),
         passmanager=importlib.import_module(f"{root}.passmanager"),
         rewrite=getattr(importlib.import_module(f"{root}{_CORE_LIBRARY}"), "rewrite", None),
     )
+    if not host.has_pattern_driver:
+        _complete_values(host.ir)
+    return host
+
+
+def _complete_values(ir: Any) -> None:
+    """Gives `Value` the properties that patterns read.
+
+    Bindings of 2025 hand out an operand as a plain `Value`, not as a block argument or a result, and its `context`
+    raises.
+    """
+    ir.Value.arg_number = property(lambda value: ir.BlockArgument(value).arg_number)
+    ir.Value.result_number = property(lambda value: ir.OpResult(value).result_number)
+    ir.Value.context = property(lambda value: value.type.context)
 
 
 def host_of(owned: object) -> Host:

@@ -10,7 +10,7 @@
 // RUN:   --mlir-print-debuginfo | filecheck %s --check-prefix=ELIDED
 // ELIDED: dense_resource<__elided__> : tensor<4xi32>
 // ELIDED: dense<[1, 2]>
-// ELIDED: dense_resource<blob>
+// ELIDED: dense_resource<{{.*}}> : tensor<2xi32>
 // ELIDED-NOT: 0x04
 
 // RUN: %opt %s --emit-bytecode | %opt --mlir-print-debuginfo --mlir-print-local-scope | filecheck %s --check-prefix=LOCAL

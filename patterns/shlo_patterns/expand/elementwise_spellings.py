@@ -10,6 +10,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.ops import ALL_OPS, ELEMENTWISE
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DYNAMIC, shape_of
+from shlo_patterns.core.walking import attribute_names
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
 
@@ -40,7 +41,7 @@ def _plain_op(op: Operation, b: Builder, *operands: Tensor) -> Tensor:
         return x.broadcast([x.size(dims.index(dim)) if dim in dims else 1 for dim in range(rank)], dims)
 
     # The attributes of a comparison differ only in their dialect. One with a prefix describes the op's place.
-    names = [name for name in op.attributes if name != "broadcast_dimensions" and "." not in name]
+    names = [name for name in attribute_names(op) if name != "broadcast_dimensions" and "." not in name]
     dialect = f"#{op.name.partition('.')[0]}"
     attributes = {name: b.attribute(str(op.attributes[name]).replace(dialect, "#stablehlo")) for name in names}
     tensors = b.broadcast_together(*map(at_full_rank, operands))

@@ -12,7 +12,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import inline_resources
 from shlo_patterns.core.host import Module, Operation, Value, host_of
 from shlo_patterns.core.types import Shape, element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import body_of, terminator_of, walk
+from shlo_patterns.core.walking import attribute_names, body_of, terminator_of, walk
 
 _TO_CORE = "cse,func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecated-ops)"
 # Their results come from outside the module.
@@ -34,7 +34,7 @@ def flatten(module: Module, program: Program) -> Operation:
     strip_annotations(function)
     for op in [op for op in module.body if op.operation != function]:
         op.erase()
-    for name in list(module.operation.attributes):
+    for name in attribute_names(module.operation):
         del module.operation.attributes[name]
     function.attributes["sym_name"] = ir.StringAttr.get("main")
     function.attributes["sym_visibility"] = ir.StringAttr.get("public")

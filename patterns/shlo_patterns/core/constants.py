@@ -65,11 +65,16 @@ def constant_array(value: Value) -> Array | None:
 
 
 def constant_scalar(value: Value) -> Array | None:
-    """The one number that fills `value`, as a 0-d array, if it is a reshaped or broadcast splat."""
+    """The one number that fills `value`, as a 0-d array, if it comes from a splat by moves or integer converts."""
     op = producer(value)
     while op is not None and op.name in _KEEP_A_SPLAT:
         value = op.operands[0]
         op = producer(value)
+    if op is not None and op.name == "stablehlo.convert":
+        number = constant_scalar(op.operands[0])
+        if number is None or number.dtype.kind not in "iu" or not (dtype := element_type(value)).is_integer:
+            return None
+        return number.astype(dtype.numpy) if dtype.limits[0] <= int(number) <= dtype.limits[1] else None
     array = constant_array(value)
     if array is None or not array.size or any(array.strides):
         return None

@@ -35,7 +35,8 @@ class ExpandReduceWindow(Expansion):
             yield Recipe("empty results", lambda b, *_: [b.full(counts, 0, dtype) for dtype in fold.dtypes])
             return
         dim = _cumulative_dim(shape, windows)
-        if dim is not None and fold.kind and fold.is_identity(op.operands[1]):
+        keeps_order = not fold.groups_freely and math.prod(window.size for window in windows) <= MAX_IN_ORDER
+        if dim is not None and not keeps_order and fold.kind and fold.is_identity(op.operands[1]):
             yield Recipe("a scan", partial(_scan, fold, fold.kind, dim, windows[dim].high > 0), regrouped)
         if forms and dim is None and forms <= {*_PADDING_FORMS, "dilated", "overlapping", "custom_init"}:
             yield Recipe(
@@ -44,7 +45,7 @@ class ExpandReduceWindow(Expansion):
                 regrouped if "custom_init" in forms else Contract(),
                 ops=2 * sum(min(window.count, window.size) for window in windows),
             )
-        if not fold.groups_freely and math.prod(window.size for window in windows) <= MAX_IN_ORDER:
+        if keeps_order:
             yield Recipe("its body on a slice for each tap", partial(_on_slices, fold, windows, in_order=True))
         yield Recipe("its body on slices, a dimension at a time", partial(_on_slices, fold, windows), regrouped)
 

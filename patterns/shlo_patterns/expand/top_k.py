@@ -1,5 +1,6 @@
-"""`chlo.top_k` as a sort, or as a network that drops the elements which cannot be among the first k."""
+"""`chlo.top_k` as a sort, or by dropping in rounds the elements that cannot be among the first k."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,7 +12,12 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, element_type, static_shape
 from shlo_patterns.expand.compare import TotalOrder, compare_keys
 from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.expand.index_select import index_select
 from shlo_patterns.expand.network import Records, first_in_order, stages
+
+_GROUP = 8
+_MAX_RANKED = 1024
+"""The most candidates that are ranked by comparing each with each."""
 
 
 class ExpandTopK(Expansion):
@@ -28,9 +34,42 @@ class ExpandTopK(Expansion):
             return
         order = TotalOrder(self.target, list(op.operands)) if dtype.is_float else None
         contract = order.contract if order else Contract()
+        has_integer_keys = order.reads_bits if order else dtype.is_integer
+        gathers_freely = not self.target.lacks("gather") and not any(rule.op == "gather" for rule in self.target.rules)
+        if has_integer_keys and gathers_freely and k * _GROUP <= min(_MAX_RANKED, shape[-1] // 4):
+            yield Recipe("a tournament of groups", partial(_by_groups, k, order), contract)
         if not self.target.lacks("sort.variadic", dtype):
             yield Recipe("a sort", partial(_by_sort, k, order), contract)
         yield Recipe(f"a bitonic network of {stages(shape[-1], k)} stages", partial(_by_network, k, order), contract)
+
+
+def _by_groups(k: int, order: TotalOrder | None, b: Builder, x: Tensor) -> list[Tensor]:
+    [keys] = order.keys(b, x) if order else [x]
+    keys, positions = _greatest(b, keys.reshape([math.prod(x.shape[:-1]), x.shape[-1]]), k)
+    values = order.floats_from(b, keys).astype(x.dtype) if order else keys
+    return [result.reshape([*x.shape[:-1], k]) for result in (values, positions)]
+
+
+def _greatest(b: Builder, keys: Tensor, k: int) -> list[Tensor]:
+    """The k greatest integers of each row, and their positions. They lie in the k groups with the greatest maxima."""
+    (rows, length), least = keys.shape, keys.dtype.limits[0]
+    if length <= k * _GROUP:
+        positions = b.iota(keys.shape, 1, I32)
+    else:
+        groups = b.pad(keys, least, 1, high=-length % _GROUP).reshape([rows, -(-length // _GROUP), _GROUP])
+        _, winners = _greatest(b, b.reduce(groups, "maximum", least, [2]), k)
+        positions = winners.reshape([rows, k, 1]) * _GROUP + b.iota([_GROUP], 0, I32)
+        length = k * _GROUP
+        keys, positions = (x.reshape([rows, length]) for x in (index_select(b, groups, winners, 1, batch=1), positions))
+
+    def along(dim: int, x: Tensor, other: int = length) -> Tensor:
+        return x.broadcast([rows, length, other], [0, dim])
+
+    # A candidate's rank is the number of those that precede it.
+    precedes = compare_keys(b, "GT", [along(1, keys), along(2, positions)], [along(2, keys), along(1, positions)])
+    ranks = b.reduce(precedes.astype(I32), "add", 0, [1])
+    has_rank = b.equal(along(1, ranks, k), b.iota([k], 0, I32))
+    return [b.reduce(b.select(has_rank, along(1, x, k), 0), "add", 0, [1]) for x in (keys, positions)]
 
 
 def _by_sort(k: int, order: TotalOrder | None, b: Builder, x: Tensor) -> list[Tensor]:

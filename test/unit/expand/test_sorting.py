@@ -81,6 +81,15 @@ def test_top_k(seed):
     check(lowered(lambda x: jax.lax.top_k(x, k), x), illegal, x, expected=expected)
 
 
+@pytest.mark.parametrize(("dtype", "length", "k"), [("f32", 70, 2), ("bf16", 33, 1), ("i32", 1500, 3), ("ui8", 99, 3)])
+def test_top_k_of_many_takes_few_ops(dtype, length, k):
+    x = draw(np.random.default_rng(k), [3, length], dtype, 0.05)
+    x[1], x[2, :-1] = x[~np.isnan(x)].min(), x[~np.isnan(x)].min()
+    order = np.argsort(-(total_order(x) if "f" in dtype else x.astype(np.int64)), 1, kind="stable")[:, :k]
+    expected = [np.take_along_axis(x, order, 1), order.astype(np.int32)]
+    assert len(op_names(check(lowered(lambda x: jax.lax.top_k(x, k), x), ["top_k"], x, expected=expected))) < 200
+
+
 @pytest.mark.parametrize("direction", ["EQ", "NE", "LT", "LE", "GT", "GE"])
 @pytest.mark.parametrize("illegal", [[], BIT_TRICKS])
 def test_a_comparison_in_total_order(direction, illegal):

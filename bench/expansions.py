@@ -44,7 +44,7 @@ def cases(quick: bool) -> dict[str, Case]:
         f"cumsum of {length:,} by {channels}": Case("reduce_window", lambda x: jnp.cumsum(x, 0), [table]),
         f"sort of {length:,} by {channels}": Case("sort", lambda x: jnp.sort(x, 0), [table]),
         f"argsort of {length:,} by {channels}": Case("sort", lambda x: jnp.argsort(x, 0), [table]),
-        f"top {k} of {words:,}": Case("top_k,sort", lambda x: lax.top_k(x, k), [(1, words)]),
+        f"top {k} of {words:,}": Case("sort", lambda x: lax.top_k(x, k), [(1, words)]),
         f"argmax of 8 by {words:,}": Case("reduce.variadic", lambda x: jnp.argmax(x, 1), [(8, words)]),
         f"sum of {length:,} by {channels}": Case("reduce", lambda x: x.sum(0), [table]),
         "3 by 3 convolution": Case("convolution", convolution, [features, kernel]),

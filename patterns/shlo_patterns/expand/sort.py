@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from shlo_patterns.analysis.positions import counts_along
+from shlo_patterns.analysis.readers import spans_read
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract
@@ -24,14 +25,21 @@ class ExpandSort(Expansion):
         if shape[dim] == 1 or 0 in shape:
             yield Recipe("its operands", lambda b, *operands: operands)
             return
-        comparator, kept = Comparator(body_of(op), self.target), range(shape[dim])
+        comparator, kept = Comparator(body_of(op), self.target), _end_that_is_read(op, dim, shape[dim])
         depth = stages(shape[dim], len(kept))
         yield Recipe(
             f"a bitonic network of {depth} stages",
             partial(_sort, op, dim, kept, comparator),
-            Contract(assumes_finite=not comparator.orders_nan),
+            Contract(assumes_finite=not comparator.orders_nan, _read_span=(dim, kept)),
             ops=depth * (2 * comparator.joint_ops + 6 * len(op.operands) + 10),
         )
+
+
+def _end_that_is_read(op: Operation, dim: int, length: int) -> range:
+    """The first or the last few indices, if a network for those alone is smaller, or else all."""
+    spans = [span for result in op.results for span in spans_read(result, dim) if span] or [range(length)]
+    kept = min(range(max(span.stop for span in spans)), range(min(span.start for span in spans), length), key=len)
+    return kept if stages(length, len(kept)) < stages(length, length) else range(length)
 
 
 def _sort(op: Operation, dim: int, kept: range, comparator: Comparator, b: Builder, *operands: Tensor) -> list[Tensor]:

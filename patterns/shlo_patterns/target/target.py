@@ -2,12 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, host_of
+from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.types import DType
+from shlo_patterns.core.walking import walk
+from shlo_patterns.target.native_expansion import expanded_copy
 from shlo_patterns.target.op_forms import FORMS
 from shlo_patterns.target.rules import Rule, names_covering, names_of_type, short_name
 
@@ -25,6 +29,7 @@ class Target:
     cautions: tuple[Rule, ...] = ()
     """An op that breaks one of these is legal, but the user is told the rule's note."""
     _rules_by_op: dict[str, list[Rule]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _hidden: dict[Hashable, list[Rule]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def without(cls, *names: str) -> "Target":
@@ -44,7 +49,22 @@ class Target:
 
     def why_illegal(self, op: Operation) -> list[Rule]:
         """The rules that `op` itself breaks; a function breaks them by its signature. Empty if it is legal."""
-        return _broken(op, rules) if (rules := self.rules_for(op.name)) else []
+        name = op.name
+        broken = _broken(op, rules) if (rules := self.rules_for(name)) else []
+        if broken or not name.startswith("chlo.") or name in self.native_ops or name in CONSTANTS:
+            return broken
+        return self._broken_by_expansion(op)
+
+    def _broken_by_expansion(self, op: Operation) -> list[Rule]:
+        """A back end expands a CHLO op first, so the op is illegal if its expansion is."""
+        attributes = [str(op.attributes[name]) for name in op.attributes if name != "value"]
+        key = op.name, *attributes, *(str(value.type) for value in (*op.operands, *op.results))
+        if key not in self._hidden:
+            copy = expanded_copy(op)
+            inner = [nested for top in copy[1] for nested in walk(top)] if copy else []
+            notes = (f"it expands to {short_name(x.name)}, and {rule}" for x in inner for rule in self.why_illegal(x))
+            self._hidden[key] = [Rule(op.name, note=note) for note in itertools.islice(notes, 1)]
+        return self._hidden[key]
 
     def cautions_for(self, op: Operation) -> list[Rule]:
         return _broken(op, [rule for rule in self.cautions if _covers(rule, op.name)])

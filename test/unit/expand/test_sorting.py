@@ -106,3 +106,15 @@ def test_the_ops_of_a_sort_grow_with_the_square_of_the_logarithm():
         return len(op_names(legalized(lowered(jnp.argsort, np.zeros(length, np.float32)), ["sort"])))
 
     assert ops(1 << 10) < 4 * ops(1 << 5)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [lambda x: x[:, :3], lambda x: x[:, -3:], lambda x: x[:, ::-1][:, :2], lambda x: x[:, 0]],
+    ids=["first", "last", "reversed", "one"],
+)
+def test_a_sort_of_which_few_elements_are_read_is_a_smaller_network(read):
+    x = draw(np.random.default_rng(0), [2, 37], "f32", 0.1)
+    text = lowered(lambda x: read(jnp.argsort(x)), x)
+    output = check(text, ["sort"], x, expected=[read(np.argsort(x, kind="stable")).astype(np.int32)])
+    assert len(op_names(output)) < 0.8 * len(op_names(legalized(lowered(jnp.argsort, x), ["sort"])))

@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from expand_support import array, check, draw, generic, tensor
+from expand_support import array, check, draw, generic, legalized, tensor
+
+from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.source import source_from
+from shlo_patterns.legalize.check import illegal_kinds
+from shlo_patterns.target.rules import Rule
+from shlo_patterns.target.target import Target
+from support import op_names
 
 F = tensor([4], "f32")
 POLYGAMMA = generic("chlo.polygamma", [F, F], [F])
@@ -77,3 +84,17 @@ def test_mhlo_remainder():
 
 def test_a_deprecated_op_is_expanded_by_the_bindings():
     check(generic("dot", [F, F], [tensor([], "f32")]), ["dot_general"], np.arange(4), np.arange(4))
+
+
+def test_a_chlo_op_is_expanded_only_if_it_hides_an_illegal_op():
+    output = check(POLYGAMMA, ["remainder"], [1, 2, 3, 0], [0.5, 1.5, 2, 3])
+    assert not [name for name in op_names(output) if name.startswith("chlo.") or "remainder" in name]
+    assert "chlo.polygamma" in legalized(POLYGAMMA, ["sort"])
+    assert "chlo.top_k" not in legalized(TOP_K, ["sort"])
+
+
+def test_a_chlo_op_that_the_back_end_takes_itself_hides_nothing():
+    module = read_module(source_from(TOP_K))
+    [kind] = illegal_kinds(module.operation, Target((Rule("sort"),)))
+    assert str(kind.rule) == "chlo.top_k is illegal (it expands to sort, and sort is illegal)"
+    assert not illegal_kinds(module.operation, Target((Rule("sort"),), native_ops=frozenset(["chlo.top_k"])))

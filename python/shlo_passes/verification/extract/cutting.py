@@ -15,6 +15,7 @@ from shlo_passes.verification.extract.surroundings import (
 )
 from shlo_passes.verification.pair import Allowance, NumpyFunction, Pair
 from shlo_passes.verification.program import CALLEE_ATTRIBUTES, CannotCheck, Program, TensorType, text_of
+from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.driver import Rewrite
 from shlo_patterns.core.emitter import Emitter
@@ -57,8 +58,9 @@ def cut_out(rewrite: Rewrite) -> Cut:
         defined = made | {result for op in shared for result in op.results}
         inputs = [value for value in dict.fromkeys([*operands, *used, *free_values(shared)]) if value not in defined]
         parameters = tuple(map(TensorType.of, inputs))
-        before = _module(inputs, [*shared, rewrite.op], [rewrite.op.results[i] for i in live], rewrite.op)
-        after = _module(inputs, [*shared, *rewrite.new_ops], [rewrite.results[i] for i in live], rewrite.op)
+        span = rewrite.contract._read_span
+        before = _module(inputs, [*shared, rewrite.op], [rewrite.op.results[i] for i in live], rewrite.op, span)
+        after = _module(inputs, [*shared, *rewrite.new_ops], [rewrite.results[i] for i in live], rewrite.op, span)
         return lambda: Pair(
             Program(text_of(before), drops_partial_windows=allowance.drops_partial_windows),
             Program(text_of(after)),
@@ -93,20 +95,29 @@ def _cut_between_casts(rewrite: Rewrite, reference: Reference, allowance: Allowa
     return Cut((meaning, after, allowance), pair)
 
 
-def _module(inputs: Sequence[Value], ops: Sequence[Operation], results: Sequence[Value], site: Operation) -> Module:
-    """A module whose `main` holds copies of the ops. A copied constant shares its data."""
+def _module(
+    inputs: Sequence[Value],
+    ops: Sequence[Operation],
+    results: Sequence[Value],
+    site: Operation,
+    span: tuple[int, range] | None = None,
+) -> Module:
+    """A module whose `main` holds copies of the ops. A copied constant shares its data. `span` trims the results."""
     ir = host_of(site).ir
     with site.context, ir.Location.unknown() as location:
         module = ir.Module.create()
         top, types = Emitter(ir.InsertionPoint(module.body), location), [value.type for value in inputs]
-        signature = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
-        attributes = {"sym_name": ir.StringAttr.get("main"), "function_type": signature}
+        attributes = {"sym_name": ir.StringAttr.get("main")}
         main = ir.Operation.create("func.func", attributes=attributes, regions=1, ip=ir.InsertionPoint(module.body))
         block = ir.Block.create_at_start(main.regions[0], types, [location] * len(types))
-        body, copies = Emitter(ir.InsertionPoint(block), location), dict(zip(inputs, block.arguments, strict=True))
+        body, copies = Builder(ir.InsertionPoint(block), location), dict(zip(inputs, block.arguments, strict=True))
         for op in ops:
             copies.update(zip(op.results, body.clone(op, copies).results, strict=True))
-        body.create("func.return", [copies[value] for value in results], [])
+        results = [copies[value] for value in results]
+        if span:
+            results = [body.tensor(value).slice(span[0], span[1].start, span[1].stop).value for value in results]
+        body.create("func.return", results, [])
+        main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [x.type for x in results]))
         functions = functions_called(ops)
         callees = [top.clone(function, {}) for function in functions.values()]
         _rename(module, callees, {name: f"callee{number}" for number, name in enumerate(functions)})

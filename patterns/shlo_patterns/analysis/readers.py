@@ -1,0 +1,37 @@
+"""Finds the part of a tensor that the rest of the module reads."""
+
+from collections.abc import Iterator
+
+from shlo_patterns.core.attributes import integers
+from shlo_patterns.core.calls import is_public, symbol_name, symbols_used
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.types import shape_of
+from shlo_patterns.core.walking import walk
+
+_MAX_DEPTH = 8
+
+
+def spans_read(value: Value, dim: int, depth: int = 0) -> Iterator[range]:
+    """For each reader, the indices along a static `dim` that it may read. Follows a value out of a private function."""
+    length = shape_of(value)[dim]
+    for use in value.uses:
+        user = use.owner.operation
+        if user.name == "stablehlo.slice":
+            yield range(integers(user, "start_indices")[dim], integers(user, "limit_indices")[dim])
+        elif depth < _MAX_DEPTH and user.name in ("stablehlo.reverse", "stablehlo.convert"):
+            for span in spans_read(user.result, dim, depth + 1):
+                yield range(length - span.stop, length - span.start) if dim in integers(user, "dimensions") else span
+        elif depth < _MAX_DEPTH and user.name == "func.return" and (calls := _all_calls(user.parent)):
+            for call in calls:
+                yield from spans_read(call.results[use.operand_number], dim, depth + 1)
+        else:
+            yield range(length)
+
+
+def _all_calls(function: Operation) -> list[Operation]:
+    """The calls of a function, or none if anything else can run it."""
+    module, name = function.parent, symbol_name(function)
+    if module is None or is_public(function):
+        return []
+    calls = [op for op in walk(module) if op.name == "func.call" and op.attributes["callee"].value == name]
+    return calls if len(calls) == symbols_used(module).count(name) else []

@@ -1,11 +1,13 @@
 """`apply` and `add_to` in place, on live modules of the real jaxlib, torch-mlir, IREE and LiteRT."""
 
+import jaxlib
 import numpy as np
 import pytest
 
 import shlo_passes
 from support import EXAMPLES, assert_same_bits, interpret
 
+ARE_BINDINGS_OLD = jaxlib.__version__ == "0.6.2"  # As under ci/test-old-bindings.
 FREE = "legalize{illegal=gather,scatter,remainder,while}"
 ROOT_OPS = {"remainder": "remainder", "gather_2": "gather", "accumulate_right": "scatter", "scan_doubling": "while"}
 
@@ -69,6 +71,10 @@ def test_apply_rewrites_in_place_and_verifies(host, name):
 def test_add_to_runs_among_the_hosts_own_passes(host):
     ir, passmanager, context = host
     manager = passmanager.PassManager.parse("builtin.module(canonicalize)", context)
+    if ARE_BINDINGS_OLD:
+        with pytest.raises(shlo_passes.UsageError, match="too old to take a Python pass: use apply"):
+            shlo_passes.add_to(manager, "raise-scan")
+        return
     report = shlo_passes.add_to(manager, "raise-scan,cse")
     manager.add("symbol-dce")
     assert report.rewritten == []
@@ -78,6 +84,12 @@ def test_add_to_runs_among_the_hosts_own_passes(host):
         assert (len(report.rewritten), "stablehlo.while" in str(module)) == (runs, False)
     x = np.arange(128, dtype=np.float32)
     assert_same_bits(interpret(str(module), x)[0], np.concatenate([x[:1], x[1:].cumsum()]))
+
+
+@pytest.mark.skipif(not ARE_BINDINGS_OLD, reason="these bindings have chlo.scan")
+def test_an_op_that_the_bindings_lack():
+    with pytest.raises(shlo_passes.PassError, match=r"it builds chlo\.scan, but the bindings .* have no such op"):
+        shlo_passes.rewrite(example("scan_sum"), "raise-scan{form=chlo}")
 
 
 def test_verify_takes_live_modules_and_leaves_them_alone(host):
@@ -140,6 +152,10 @@ def test_the_native_inliner_inlines(host):
       %r = call @f(%x) : (tensor<f32>) -> tensor<f32>  return %r : tensor<f32> }
     func.func private @f(%x: tensor<f32>) -> tensor<f32> {
       %r = stablehlo.abs %x : tensor<f32>  return %r : tensor<f32> }"""
+    if ARE_BINDINGS_OLD:
+        with pytest.raises(shlo_passes.UsageError, match="cannot inline a call"):
+            shlo_passes.rewrite(text, "inline")
+        return
     managed, applied = ir.Module.parse(text, context), ir.Module.parse(text, context)
     manager = passmanager.PassManager("builtin.module", context)
     shlo_passes.add_to(manager, "inline")

@@ -58,10 +58,8 @@ def constant_array(value: Value) -> Array | None:
         return np.broadcast_to(widest.astype(dtype.numpy), shape_of(value))
     if 0 in shape_of(value):
         return np.zeros(shape_of(value), dtype.numpy)
-    try:
-        return np.asarray(memoryview(attribute))
-    except (BufferError, TypeError, ValueError):
-        return None
+    # Asked for the buffer of any other type, bindings of 2025 abort.
+    return np.asarray(memoryview(attribute)) if dtype.numpy.isbuiltin == 1 else None
 
 
 def constant_scalar(value: Value) -> Array | None:

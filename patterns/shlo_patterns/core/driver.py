@@ -4,13 +4,14 @@ import collections
 import contextlib
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from shlo_patterns.core.calls import cached_symbols, erase_uncalled, symbols_used
 from shlo_patterns.core.errors import Decline, Error, PassError
-from shlo_patterns.core.host import Operation
+from shlo_patterns.core.host import Operation, host_of
 from shlo_patterns.core.pattern import ANY_OP, Pattern, roots_of
 from shlo_patterns.core.remarks import Journal, Notice, Remark, position_of
 from shlo_patterns.core.replacement import Replacement
@@ -42,9 +43,12 @@ def blaming(pattern: Pattern[Any], op: Operation, pass_name: str) -> Iterator[No
     except (Decline, Error):
         raise
     except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        if missing := re.search(r"unregistered operation '([^']+)'", cause):
+            cause = f"it builds {missing[1]}, but the bindings {host_of(op).root} have no such op. They may be too old"
         raise PassError(
             f"{position_of(op.location)}: error: pattern {type(pattern).__name__} of {pass_name} "
-            f"failed on {op.name}: {type(error).__name__}: {error}"
+            f"failed on {op.name}: {cause}"
         ) from error
 
 

@@ -34,6 +34,8 @@ def attributes_of(op: Operation) -> dict[str, Attribute]:
     """
     attributes = {}
     for name in attribute_names(op):
+        if name == "value" and not host_of(op).has_pattern_driver and "complex<" in str(op.results.types):
+            continue  # In bindings of 2025, both abort.
         with contextlib.suppress(TypeError):
             attributes[name] = op.attributes[name]
     return attributes

@@ -58,7 +58,7 @@ class IllegalOpsLeft(PassError):
 
 def identity(op: Operation) -> int:
     """A key for an op that outlasts edits to its neighbours. The op's own hash covers its operands, and does not."""
-    return hash(op.results[0] if len(op.results) else op.location)
+    return hash(op.results[0] if len(op.results) else op.location.attr)
 
 
 def illegal_kinds(module: Operation, target: Target, reasons: Mapping[int, Reasons] | None = None) -> list[IllegalKind]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Value
+from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.types import element_type, shape_of
 from shlo_patterns.core.walking import free_values
+from shlo_patterns.legalize.bridges import is_bridge
 
 _VIEWS = frozenset(
     f"stablehlo.{name}" for name in ("broadcast_in_dim", "constant", "dynamic_broadcast_in_dim", "iota", "reshape")
@@ -23,7 +24,7 @@ def peak_scratch(replacement: Replacement) -> int:
         return sum(sizes.get(value.type) or sizes.setdefault(value.type, _bytes_in(value)) for value in values)
 
     # Going backwards, a value comes alive at its last use and dies where it is defined.
-    owned = {result: size([result]) for op in replacement.new_ops if op.name not in _VIEWS for result in op.results}
+    owned = {result: size([result]) for op in replacement.new_ops for result in op.results if not _is_view(op)}
     live = set(replacement.results)
     total = peak = sum(owned.get(value, 0) for value in live)
     for op in reversed(replacement.new_ops):
@@ -34,6 +35,10 @@ def peak_scratch(replacement: Replacement) -> int:
             total -= sum(owned.get(value, 0) for value in defined)
             live |= used
     return max(peak - size([*replacement.op.operands, *replacement.op.results]), 0)
+
+
+def _is_view(op: Operation) -> bool:
+    return op.name in _VIEWS or is_bridge(op)  # Most bridges cancel.
 
 
 def _bytes_in(value: Value) -> int:

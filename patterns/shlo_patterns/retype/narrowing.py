@@ -16,6 +16,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, F64, I32, I64, Array, DType, element_type, integer_type
 from shlo_patterns.retype.constants import constant_of, elements_of
 from shlo_patterns.retype.fitting import narrowed_elements, require_fit
+from shlo_patterns.retype.known_ranges import KnownRanges
 from shlo_patterns.retype.rebuilding import Retyped, fold_kind, require_known, tensors
 
 NARROWER = {I64: I32, integer_type(64, unsigned=True): integer_type(32, unsigned=True), F64: F32}
@@ -28,7 +29,9 @@ class Narrow(Pattern[Retyped]):
     root = ANY_OP
     to_narrow: Callable[[Operation], list[DType]]
     """The types that an op is to lose."""
+    ranges: KnownRanges
     allows_f64: bool
+    allows_inexact: bool
 
     def concerns(self, op: Operation) -> bool:
         return bool(self.to_narrow(op))
@@ -39,7 +42,7 @@ class Narrow(Pattern[Retyped]):
             raise Decline("f32 would change its results; narrow-f64=true accepts that")
         require_known(op)
         if op.name not in CONSTANTS:
-            require_fit(retyped)
+            require_fit(retyped, self.ranges, allows_inexact=self.allows_inexact)
         return retyped
 
     def rewrite(self, retyped: Retyped, b: Builder) -> list[Value]:

@@ -11,7 +11,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Type, Value, host_of
 from shlo_patterns.core.ops import ALL_OPS
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import DType, Shape, dtype_named, element_type, is_tensor, with_element_type
+from shlo_patterns.core.types import DType, Shape, dtype_named, element_type, with_element_type
 from shlo_patterns.core.walking import attributes_of, body_of, producer
 from shlo_patterns.legalize.bridges import SHARDINGS, bridge, is_bridge
 
@@ -30,14 +30,14 @@ def short_names(text: str) -> frozenset[str]:
 
 def dtypes_in(op: Operation) -> list[DType]:
     """The plain element types of an op's operands and results, each once."""
-    dtypes = [plain_dtype(value.type) for value in (*op.operands, *op.results) if is_tensor(value)]
+    dtypes = [plain_dtype(value.type) for value in (*op.operands, *op.results)]
     return [dtype for dtype in dict.fromkeys(dtypes) if dtype is not None]
 
 
 def plain_dtype(type_: Type) -> DType | None:
-    """The element type of a tensor type, unless it is quantized or otherwise no plain number."""
+    """The element type of a tensor type, or None for a quantized one and for any other type."""
     try:
-        return dtype_named(str(type_.element_type))
+        return dtype_named(str(type_.element_type)) if isinstance(type_, host_of(type_).ir.RankedTensorType) else None
     except Decline:
         return None
 
@@ -75,7 +75,7 @@ class Retyped:
         return ", ".join(f"{new} for {old}" for old, new in self.dtypes.items())
 
     def new_type(self, type_: Type) -> Type:
-        dtype = plain_dtype(type_) if isinstance(type_, host_of(type_).ir.RankedTensorType) else None
+        dtype = plain_dtype(type_)
         return with_element_type(type_, self.dtypes[dtype]) if dtype and dtype in self.dtypes else type_
 
     def operands(self, b: Builder) -> list[Value]:

@@ -17,6 +17,7 @@ from shlo_patterns.legalize.check import identity
 from shlo_patterns.legalize.legalizer import Legalizer
 from shlo_patterns.legalize.signatures import CARRIERS, describe_changes, public_signatures, retype_carriers
 from shlo_patterns.retype.dots import ExpandIntegerDot
+from shlo_patterns.retype.known_ranges import KnownRanges
 from shlo_patterns.retype.merging import leading_merged
 from shlo_patterns.retype.narrowing import NARROWER, FoldConversion, Narrow
 from shlo_patterns.retype.ranks import LowerRank
@@ -40,6 +41,7 @@ class Retyping:
         self._target = target = legalizer.target
         self._named = {rule.type for rule in target.rules}
         self._stand_ins = functools.cache(self._find_stand_ins)
+        self._is_wide = functools.cache(lambda type_: plain_dtype(type_) in NARROWER)
         self._patterns: Patterns = [LowerRank(target), ExpandIntegerDot(target), Widen(target, self._stand_ins)]
         self._reshapes_wait_above = self._max_rank = math.inf if target.max_rank is None else target.max_rank
         self._not_narrowed: dict[int, Reasons] = {}
@@ -74,7 +76,10 @@ class Retyping:
         if not any(dtype.name in self._named for dtype in NARROWER):
             return
         self._driver.apply(self._module, [FoldConversion(self._to_narrow)])
-        self._driver.apply(self._module, [Narrow(self._to_narrow, self._allows_f64)], self._choose_narrowing)
+        with cached_symbols():
+            ranges = KnownRanges(self._module)
+        narrow = Narrow(self._to_narrow, ranges, self._allows_f64, self._legalizer.allows_inexact)
+        self._driver.apply(self._module, [narrow], self._choose_narrowing)
         self._retype_carriers("narrow signatures and carries", self._narrowed)
         self._settle()
 
@@ -90,7 +95,8 @@ class Retyping:
         return choice
 
     def _to_narrow(self, op: Operation) -> list[DType]:
-        if is_bridge(op) or not (broken := self._target.why_illegal(op)):
+        types = tensors_in(op) if op.name in CARRIERS else (value.type for value in (*op.operands, *op.results))
+        if not any(map(self._is_wide, types)) or is_bridge(op) or not (broken := self._target.why_illegal(op)):
             return []
         named = {rule.type for rule in broken}
         if op.name in CARRIERS:  # An edit narrows these, so the pattern only has to say why it will not.
@@ -183,7 +189,7 @@ def _is_blanket(rule: Rule) -> bool:
 
 def _note(old: Type, new: Type) -> str:
     """What a caller must know about one argument or result."""
-    before, after = (plain_dtype(type_) if hasattr(type_, "element_type") else None for type_ in (old, new))
+    before, after = (plain_dtype(type_) for type_ in (old, new))
     if before is None or after is None or old.shape != new.shape:
         return f"now {new} for {old}"
     if before.is_integer and after.bits < before.bits:

@@ -14,6 +14,7 @@ from shlo_passes.verification.program import CannotCheck, NeedsSizes, Program, T
 from shlo_passes.verification.reproducer import recorded_allowance
 from shlo_passes.verification.rewrites import RewriteChecker
 from shlo_passes.verification.settings import Settings
+from shlo_passes.verification.signatures import aligned
 from shlo_passes.verification.verdict import Check, Finding, Verdict
 from shlo_passes.verification.worker.client import TimedOut, Worker, run_jobs
 from shlo_patterns.core.calls import is_public, symbol_name
@@ -34,6 +35,7 @@ class Snapshot:
     signatures: dict[str, tuple[TensorType, ...] | CannotCheck]
     """The argument types of the entry function and, unless that was chosen by name, of the other public ones."""
     allowance: Allowance
+    function_types: dict[str, str]
 
     @classmethod
     def of(cls, module: Module, settings: Settings) -> "Snapshot":
@@ -53,7 +55,8 @@ class Snapshot:
             except CannotCheck as reason:
                 signatures[symbol_name(function)] = reason
         name = next(iter(signatures)) if entry else None
-        return cls(text_of(module), name, signatures, recorded_allowance(module))
+        types = {symbol_name(function): str(function.attributes["function_type"]) for function in (*entry, *public)}
+        return cls(text_of(module), name, signatures, recorded_allowance(module), types)
 
     def parameters(self, name: str) -> tuple[TensorType, ...]:
         if isinstance(signature := self.signatures[name], CannotCheck):
@@ -111,14 +114,20 @@ def _compare_snapshots(before: Snapshot, after: Snapshot, settings: Settings) ->
 
 def _pair(before: Snapshot, before_name: str, after: Snapshot, after_name: str) -> Pair:
     wanted, taken = before.parameters(before_name), after.parameters(after_name)
+    original = Program(before.text, before_name, drops_partial_windows=before.allowance.drops_partial_windows)
+    rewritten = Program(after.text, after_name, drops_partial_windows=after.allowance.drops_partial_windows)
+    if before.function_types[before_name] != after.function_types[after_name] and (
+        both := aligned(original, rewritten)
+    ):
+        return Pair(both.before, both.after, wanted, before.allowance | Allowance(narrows=both.narrows))
     if len(wanted) != len(taken) or not all(
         x.dtype == y.dtype and (x.admits(y.shape) or y.admits(x.shape)) for x, y in zip(wanted, taken, strict=True)
     ):
         spelled = (", ".join(map(str, types)) for types in (wanted, taken))
         raise CannotCheck("the arguments are of other types: ({}) and ({})".format(*spelled))
     return Pair(
-        Program(before.text, before_name, drops_partial_windows=before.allowance.drops_partial_windows),
-        Program(after.text, after_name, drops_partial_windows=after.allowance.drops_partial_windows),
+        original,
+        rewritten,
         tuple(y if x.admits(y.shape) else x for x, y in zip(wanted, taken, strict=True)),
         before.allowance,
     )

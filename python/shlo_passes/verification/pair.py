@@ -23,18 +23,21 @@ class Allowance:
     """The ops whose float arithmetic may be reordered."""
     assumes_finite: bool = False
     drops_partial_windows: bool = False
+    narrows: bool = False
+    """Drawn 64-bit integers fit in 32 bits, and a result counts only if those on the way to it do."""
 
     @classmethod
     def of(cls, contract: Contract, op_name: str) -> "Allowance":
         own = _LOOPS_AND_SCATTERS.get(op_name)
         reordered = frozenset([own] if own else _ALL_ARITHMETIC) if contract.reorders_floats else frozenset()
-        return cls(reordered, contract.assumes_finite, contract.drops_partial_windows)
+        return cls(reordered, contract.assumes_finite, contract.drops_partial_windows, contract._narrows)
 
     def __or__(self, other: "Allowance") -> "Allowance":
         return Allowance(
             self.reordered | other.reordered,
             self.assumes_finite or other.assumes_finite,
             self.drops_partial_windows or other.drops_partial_windows,
+            self.narrows or other.narrows,
         )
 
 

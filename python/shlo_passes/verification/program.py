@@ -108,6 +108,7 @@ class Program:
     reverses_ties: bool = False
     """Makes each unstable sort put its ties in reverse order."""
     drops_partial_windows: bool = False
+    wraps_at_32_bits: bool = False
     limits_loops: bool = False
     """Stops a loop of unknown length after `MAX_LOOP_STEPS`, and adds a last result that says if one was stopped."""
     may_fuse: bool = False

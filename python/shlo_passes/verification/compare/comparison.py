@@ -12,6 +12,7 @@ from shlo_passes.verification.compare.judging import EndlessLoop, Judge, WrongTy
 from shlo_passes.verification.compare.planning import FEWEST_TRIALS, USUAL_TRIALS, RunPlan, TooLarge, plans_for
 from shlo_passes.verification.inputs import drawing
 from shlo_passes.verification.inputs.aiming import Aimer, Trial, in_turn
+from shlo_passes.verification.inputs.integer_draws import within_32_bits
 from shlo_passes.verification.inputs.shrinking import shrink
 from shlo_passes.verification.pair import CONTRACTIONS, Allowance, NumpyFunction, Pair
 from shlo_passes.verification.program import CannotCheck, Engine, NeedsSizes, ProgramFacts
@@ -71,6 +72,8 @@ class _Comparison:
         before = self._pair.before
         if isinstance(before, NumpyFunction):
             return before.make_valid(inputs)
+        if self._pair.allowance.narrows:
+            inputs = list(map(within_32_bits, inputs))
         sizes = {slot: np.array(numbers, inputs[slot].dtype) for slot, numbers in before.sizes}
         return [sizes[slot].reshape(x.shape) if slot in sizes else x for slot, x in enumerate(inputs)]
 

@@ -89,6 +89,8 @@ class Judge:
             results = self._results(inputs)
             if self._pair.allowance.assumes_finite:
                 self._excuse_infinities(results, inputs)
+            if self._pair.allowance.narrows and self._settings.inputs is None and _any_wrong(results):
+                self._excuse_overflows(results, inputs)
             if self._pair.allowance.reordered and _any_wrong(results):
                 self._apply_bounds(results, inputs)
             self._excuse_open_positions(results, inputs)
@@ -143,6 +145,13 @@ class Judge:
         for result in results:
             is_finite = np.isfinite(result.actual) & np.isfinite(result.expected) & _are_finite(inputs)
             result.leave_out(result.wrong & ~is_finite, "it is promised only within the finite range")
+
+    def _excuse_overflows(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        if isinstance(before := self._pair.before, Program):
+            # Without inputs, it is a limit of the type that has become that of the narrow one.
+            excuse = "it rests on a 64-bit integer that does not fit in 32 bits" if inputs else None
+            for result, other in zip(results, self._run(replace(before, wraps_at_32_bits=True), inputs), strict=True):
+                result.leave_out(~same_bits(result.expected, other), excuse)
 
     def _apply_bounds(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
         program = self._bounds_program(inputs_are_finite=_are_finite(inputs))

@@ -18,6 +18,14 @@ def _wrapped(numbers: Sequence[int]) -> Array:
     return np.array([number % 2**64 for number in dict.fromkeys(numbers)], np.uint64).view(np.int64)
 
 
+def within_32_bits(array: Array) -> Array:
+    """Wraps 64-bit integers. It avoids the least i32, whose quotient by -1 does not fit."""
+    if array.dtype.kind not in "iu" or array.itemsize < 8:
+        return array
+    wrapped = array.astype(f"{array.dtype.kind}4").astype(array.dtype)
+    return np.asarray(np.maximum(wrapped, 1 - 2**31)) if array.dtype.kind == "i" else wrapped
+
+
 class IntegerDraws:
     def __init__(self, parameter: Parameter, count: int, numbers: Sequence[int | float]) -> None:
         self._count, (self._low, self._high) = count, parameter.type.dtype.limits

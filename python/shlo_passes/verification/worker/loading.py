@@ -14,6 +14,7 @@ from shlo_passes.verification.worker.prepare.flattening import flatten
 from shlo_passes.verification.worker.prepare.loops import limit_loops
 from shlo_passes.verification.worker.prepare.open_results import close_open_results, permuted_results
 from shlo_passes.verification.worker.prepare.repairs import repair
+from shlo_passes.verification.worker.prepare.wrapping import wrap_at_32_bits
 from shlo_passes.verification.worker.seams import merges_elements
 from shlo_passes.verification.worker.wire import carrier_of
 from shlo_patterns.core.builder import Builder
@@ -65,6 +66,8 @@ class LoadedProgram:
         numbers = hints.numbers(function, thresholds)
         parameters = hints.parameters(function, numbers)
         permuted = permuted_results(function)
+        if program.wraps_at_32_bits:
+            wrap_at_32_bits(function)
         openings = close_open_results(function, program)
         bounded, without_bound = return_bounds(function, program) if program.bounds else ((), None)
         seconds = estimate_seconds(function)

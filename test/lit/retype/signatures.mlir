@@ -1,4 +1,6 @@
-// RUN: %opt %s --legalize=illegal=i64,i8 2>%t.said | filecheck %s --implicit-check-not=xi64 --implicit-check-not=xi8
+// RUN: %opt %s --legalize=illegal=i64,i8 -o %t.mlir 2>%t.said
+// RUN: filecheck %s < %t.mlir
+// RUN: not grep -E "i64|i8" %t.mlir
 // RUN: filecheck %s --check-prefix=SAID < %t.said
 
 // SAID: warning: i64 is computed in i32, so its values must fit in 32 bits

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import shlo_passes
+from shlo_passes.pipeline import registry
+from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.source import source_from
 from support import EXAMPLES, tool
 
 REMAINDER = (EXAMPLES / "remainder.mlir").read_text()
@@ -33,6 +36,37 @@ def test_rewrite_verifies_on_request():
     with pytest.raises(shlo_passes.VerificationError) as raised:
         shlo_passes.rewrite(REMAINDER, "decompose-fmod{mode=fast}", verify=True)
     assert raised.value.verdict.outcome == "differs"
+
+
+class WarnOfRemainders(shlo_passes.Pattern):
+    root = "stablehlo.remainder"
+
+    def match(self, op):
+        return op.operands[0]
+
+    def rewrite(self, dividend, b):
+        b.warn("this holds only for a small dividend")
+        return [dividend]
+
+
+def test_a_warning_reaches_every_kind_of_caller(monkeypatch):
+    monkeypatch.setitem(registry._passes, "warn-of-remainders", WarnOfRemainders)  # Removed again afterwards.
+
+    @shlo_passes.register("warn-of-remainders")
+    class Warn(shlo_passes.Pass):
+        def patterns(self):
+            return [WarnOfRemainders()]
+
+    line = "<stdin>:3:16: warning: this holds only for a small dividend"
+    assert shlo_passes.apply(read_module(source_from(REMAINDER)), "warn-of-remainders").warnings == [line]
+    with pytest.warns(UserWarning, match=line) as issued:
+        shlo_passes.rewrite(REMAINDER, "warn-of-remainders")
+    assert issued[0].filename == __file__
+    run = tool("--warn-of-remainders", stdin=REMAINDER)
+    assert (run.status, run.stderr) == (0, f"{line}\n")
+    for text, status in [("small dividend", 0), ("large dividend", 1)]:
+        expecting = REMAINDER.replace("  return", f"  // expected-warning @above {{{{{text}}}}}\n  return")
+        assert tool("--warn-of-remainders", "--verify-diagnostics", stdin=expecting).status == status
 
 
 def test_verify_takes_inputs_and_tolerances():

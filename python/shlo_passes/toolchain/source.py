@@ -52,11 +52,13 @@ class Source:
             raise InputError(f"{self.name}: error: cannot read it: {error.strerror}") from error
 
     def split(self, marker: str) -> list["Source"]:
-        """The parts between lines that hold just the marker. Blank lines in front keep each part's line numbers."""
+        """The parts between the marker's lines, which may be comments. Blank lines in front keep the line numbers."""
         if self.is_bytecode:
             return [self]
+        comment = rb"" if marker.lstrip().startswith("//") else rb"(?://[ \t]*)?"
+        marker_line = rb"(?m)^[ \t]*" + comment + re.escape(os.fsencode(marker.strip())) + rb"[ \t]*\r?$"
         parts, lines_before = [], 0
-        for part in re.split(rb"(?m)^[ \t]*" + re.escape(os.fsencode(marker.strip())) + rb"[ \t]*\r?$", self.data):
+        for part in re.split(marker_line, self.data):
             parts.append(Source(b"\n" * lines_before + part, self.name))
             lines_before += part.count(b"\n")
         return parts

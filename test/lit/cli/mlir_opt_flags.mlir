@@ -1,4 +1,4 @@
-// RUN: %opt %s --split-input-file='// ====' --cse --symbol-dce --strip-debuginfo --mlir-print-ir-before=symbol-dce,canonicalize \
+// RUN: %opt %s --split-input-file===== --cse --symbol-dce --strip-debuginfo --mlir-print-ir-before=symbol-dce,canonicalize \
 // RUN:   --mlir-print-ir-after=cse --mlir-print-ir-after=symbol-dce --mlir-print-ir-after-change -o %t 2>&1 \
 // RUN:   | grep Dump | filecheck %s --check-prefix=DUMP
 // DUMP: Dump After cse

@@ -49,6 +49,8 @@ class Contract:
     """Nothing is promised once a 64-bit integer does not fit in 32 bits."""
     _read_span: tuple[int, range] | None = None
     """A dimension of the results, and the only indices along it that the module reads and that are promised."""
+    _normwise: bool = False
+    """With `reorders_floats`: an error is small beside the largest result, if not beside its own."""
 
 
 class Pattern(abc.ABC, Generic[Match]):

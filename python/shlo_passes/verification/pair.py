@@ -25,12 +25,16 @@ class Allowance:
     drops_partial_windows: bool = False
     narrows: bool = False
     """Drawn 64-bit integers fit in 32 bits, and a result counts only if those on the way to it do."""
+    normwise: bool = False
+    """A float may be off by a few roundings of the largest float result."""
 
     @classmethod
     def of(cls, contract: Contract, op_name: str) -> "Allowance":
         own = _LOOPS_AND_SCATTERS.get(op_name)
         reordered = frozenset([own] if own else _ALL_ARITHMETIC) if contract.reorders_floats else frozenset()
-        return cls(reordered, contract.assumes_finite, contract.drops_partial_windows, contract._narrows)
+        return cls(
+            reordered, contract.assumes_finite, contract.drops_partial_windows, contract._narrows, contract._normwise
+        )
 
     def __or__(self, other: "Allowance") -> "Allowance":
         return Allowance(
@@ -38,6 +42,7 @@ class Allowance:
             self.assumes_finite or other.assumes_finite,
             self.drops_partial_windows or other.drops_partial_windows,
             self.narrows or other.narrows,
+            self.normwise or other.normwise,
         )
 
 

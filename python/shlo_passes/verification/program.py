@@ -178,3 +178,5 @@ class ProgramFacts:
     """With `Program.bounds`, the results of the function that have an error bound."""
     op_without_bound: str | None
     """With `Program.bounds`, an op past which no bound is known."""
+    is_continuous: bool
+    """With `Program.bounds`, whether no result can jump when reordering moves a float by a little."""

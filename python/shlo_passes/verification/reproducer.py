@@ -80,7 +80,7 @@ def _returning_expected(difference: Difference) -> Module:
 def _record(module: Module, allowance: Allowance) -> None:
     ir = host_of(module).ir
     words = sorted(allowance.reordered)
-    words += [name for name in ("assumes_finite", "drops_partial_windows") if getattr(allowance, name)]
+    words += [name for name in ("assumes_finite", "drops_partial_windows", "normwise") if getattr(allowance, name)]
     if words:
         module.operation.attributes[_ALLOWS] = ir.StringAttr.get(" ".join(words))
 
@@ -89,4 +89,6 @@ def recorded_allowance(module: Module) -> Allowance:
     attributes = module.operation.attributes
     words = str(getattr(attributes[_ALLOWS], "value", "")).split() if _ALLOWS in attributes else []
     reordered = frozenset(word for word in words if word.startswith("stablehlo."))
-    return Allowance(reordered, "assumes_finite" in words, "drops_partial_windows" in words)
+    return Allowance(
+        reordered, "assumes_finite" in words, "drops_partial_windows" in words, normwise="normwise" in words
+    )

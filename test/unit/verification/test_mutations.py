@@ -26,6 +26,18 @@ def scanned(step, start, *xs):
     return jax.lax.scan(lambda h, x: (step(h, *x),) * 2, jnp.float32(start), xs)[1]
 
 
+def filtered(a, x):
+    def step(z, x):
+        y = x + z[0]
+        return jnp.append(z[1:], 0) - a[1:] * y, y
+
+    return jax.lax.scan(step, jnp.zeros(len(a) - 1), x)[1]
+
+
+def queue_and_ties(x):
+    return jax.lax.scan(lambda s, x: (new := jnp.maximum(0, t := s + x), (t == new) * 1.0), 0.0, x)[1]
+
+
 def windows(op):
     numbers = jax.lax.ScatterDimensionNumbers((1,), (), (0,))
     return lambda table, starts, updates: op(table, starts, updates, numbers, mode="drop")
@@ -76,6 +88,8 @@ PROGRAMS = {
         jax_module(lambda x: scanned(lambda h, x: jnp.clip(h - x, -1, 2), 0, x), (F, 20)),
         "--raise-scan",
     ),
+    "queue": lambda: (jax_module(queue_and_ties, (F, 20)), "--raise-scan"),
+    "filter": lambda: (jax_module(filtered, (F, 4), (F, 64)), "--raise-scan"),
     "torch_remainder": lambda: (torch_remainder("f32"), "--torch-to-stablehlo"),
     "torch_integer_remainder": lambda: (torch_remainder("si64"), "--torch-to-stablehlo"),
     "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),
@@ -111,10 +125,15 @@ FAULTS = {
     "blocks start one late": ("running_sum", "ends[:-1]", "ends[1:]"),
     "subtraction taken for a sum": ("clamped", 'x if kind == "add" else -x', "x"),
     "stale upper clamp": ("clamped", "later.apply(self.high)", "later.high"),
+    "new state from another order": ("queue", "and not stage.repeats_step", ""),
+    "matrices multiplied in f32": ("filter", "dtype=dtype, cancels=dtype.real == F32", "cancels=False"),
     "remainder of -0": ("torch_remainder", "- 1 < -1", "< 0"),
     "remainder of an exact multiple": ("torch_integer_remainder", "b.not_equal(rest, 0) & b.not", "b.not"),
     "accumulation overwrites": ("torch_accumulate", "old, new) if combine else new", "old, new) if 0 else new"),
 }
+
+
+SLOW = ("torch", "filter")
 
 
 @functools.cache
@@ -150,7 +169,7 @@ def plant(monkeypatch, right, wrong):
 
 
 @pytest.mark.parametrize(
-    "fault", [pytest.param(name, marks=[pytest.mark.slow] * FAULTS[name][0].startswith("torch")) for name in FAULTS]
+    "fault", [pytest.param(name, marks=[pytest.mark.slow] * FAULTS[name][0].startswith(SLOW)) for name in FAULTS]
 )
 def test_a_planted_fault_is_caught(fault, monkeypatch):
     name, *change = FAULTS[fault]

@@ -7,6 +7,11 @@ from shlo_passes.verification.program import BOUND_FACTOR
 from shlo_patterns.core.types import Array, DType
 
 _LEAST_NORMAL_F32 = 2.0**-126
+_FEWEST_SAMPLES = 16
+_LOOP_ERRORS, _ROUNDINGS = 32, 1024
+"""How far a result may be off, in errors of the loop plus roundings. On drawn inputs a loop can be lucky, so this
+is looser than the promise in docs/numerics.md."""
+_MODERATE = 1e20
 
 
 class ErrorBound:
@@ -14,6 +19,8 @@ class ErrorBound:
 
     def __init__(self, value: Array, size: Array, rounding: Array, dtype: DType, largest_input: float) -> None:
         self._value, self._size, self._is_float = value, size, dtype.real.is_float
+        self._dtype = dtype
+        self._loss = ""
         self.is_known = np.isfinite(size) & np.isfinite(value)
         if self._is_float:
             # A product of coefficients may underflow, in f32 at least, before it meets a large input.
@@ -29,11 +36,39 @@ class ErrorBound:
             holds &= np.signbit(wide) | ~((self._size == 0) & np.signbit(self._size))
         return np.asarray(holds)
 
+    def loses_accuracy(self, expected: Array, actual: Array) -> Array:
+        """Where a result is much further from the f64 run than the loop's own is, if most of it is.
+
+        S grows without limit for a stable filter, so its bound says nothing there. Medians are compared, since
+        the error of one element is a matter of luck.
+        """
+        nowhere = np.zeros(actual.shape, bool)
+        if not self._is_float or actual.size < _FEWEST_SAMPLES or not np.isfinite([expected, self._value]).all():
+            return nowhere
+        loops, ours = (np.nan_to_num(abs(widened_array(x) - self._value), nan=np.inf) for x in (expected, actual))
+        typical, error = float(np.median(abs(self._value))), float(np.median(loops))
+        allowed = _LOOP_ERRORS * error + _ROUNDINGS * float_format(self._dtype).eps * typical
+        # Where the loop does not round at all, as h = 2h - 1 from 1, a scan has no error to be held to.
+        if not (error and 1 / _MODERATE < typical < _MODERATE and np.median(ours) > allowed):
+            return nowhere
+        self._loss = f"; the loop is typically off by {error:.2g}, and this by {np.median(ours):.2g}"
+        return np.asarray(ours > allowed)
+
+    def holds_normwise(self, expected: Array, actual: Array, largest_result: float) -> Array:
+        """Where `actual` is about as close to the f64 run as the loop's worst element is."""
+        if not self._is_float:
+            return np.zeros(actual.shape, bool)
+        loops, ours = (abs(widened_array(x) - self._value) for x in (expected, actual))
+        allowed = _LOOP_ERRORS * loops.max(initial=0) + _ROUNDINGS * float_format(self._dtype).eps * largest_result
+        return np.asarray(np.isfinite(allowed) & (ours <= allowed))
+
     def loses_a_special(self, actual: Array) -> Array:
         """Where the f64 run is an infinity or NaN, and `actual` is neither that nor NaN."""
         return np.asarray(~np.isfinite(self._value) & ~np.isnan(actual) & (widened_array(actual) != self._value))
 
     def describe(self, at: tuple[int, ...]) -> str:
+        if self._loss:
+            return f" (in f64 {self._value[at]:.10g}{self._loss})"
         if not self._is_float or not 0 < self._error[at] < np.inf:
             return ""
         return f" (in f64 {self._value[at]:.10g}, from which reordering may stray by {self._error[at]:.2g})"

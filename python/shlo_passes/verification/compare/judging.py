@@ -159,14 +159,23 @@ class Judge:
         tensors = self._run(program, inputs, must_end=True) if facts.bounded_results else []
         sizes = [abs(array) for array in inputs if array.dtype.kind not in "biu"]
         largest = max((float(size.max(initial=1, where=np.isfinite(size))) for size in sizes), default=1)
+        allowance = self._pair.allowance
+        is_loop = "stablehlo.while" in allowance.reordered and not facts.op_without_bound
         for place, number in enumerate(facts.bounded_results):
             result, (value, size, rounding) = results[number], tensors[3 * place : 3 * place + 3]
             result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
-            result.accept(bound.holds_for(result.actual, keeps_zero_sign=not self._pair.allowance.assumes_finite))
+            result.accept(bound.holds_for(result.actual, keeps_zero_sign=not allowance.assumes_finite))
             unknown = ~bound.is_known
+            if allowance.normwise:
+                result.accept(bound.holds_normwise(result.expected, result.actual, _largest_float(results)))
+            elif is_loop and facts.is_continuous:
+                result.accept(unknown & bound.holds_normwise(result.expected, result.actual, 0))
             if self._keeps_specials and result.dtype.is_float:
                 unknown = unknown & ~bound.loses_a_special(result.actual)
             result.leave_out(result.wrong & unknown, "reordering leaves it without an error bound")
+            if is_loop and facts.is_continuous and not allowance.assumes_finite:
+                lost = bound.loses_accuracy(result.expected, result.actual)
+                result.right, result.wrong = result.right & ~lost, result.wrong | lost
             if result.excuse:
                 self._op_without_bound = facts.op_without_bound
 
@@ -251,6 +260,10 @@ def _require_permutation(results: Sequence[_Result], dim: int) -> None:
     is_wrong_row = (expected != actual).any(axis=0).any(axis=dim, keepdims=True)
     for result in results:
         result.wrong = result.wrong | (is_wrong_row & ~same_bits(result.expected, result.actual))
+
+
+def _largest_float(results: Sequence[_Result]) -> float:
+    return max((float(abs(x.expected).max(initial=0)) for x in results if x.dtype.real.is_float), default=0)
 
 
 def _are_finite(arrays: Sequence[Array]) -> bool:

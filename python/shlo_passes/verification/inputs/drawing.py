@@ -44,7 +44,7 @@ TOLERANT = FloatInputs(
 REORDERED = FloatInputs(
     [
         *(F.ordinary, F.near_one, F.one_nan, F.negative_zeros, F.sparse, F.fractions, F.whole, F.few_infinities),
-        *(F.signed_zeros, F.ordinary, F.constants),
+        *(F.signed_zeros, F.ordinary, F.constants, F.stable_filter, F.stable_filter, F.stable_filter),
     ],
     has_growth=True,
     has_extremes=False,

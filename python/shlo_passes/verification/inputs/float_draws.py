@@ -1,5 +1,6 @@
 """The kinds of float input. Each method gives `count` numbers, which are then rounded to the type."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -9,11 +10,13 @@ from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.inputs.value_pool import ValuePool, among
 from shlo_patterns.core.types import Array, DType
 
+_LONGEST_FILTER = 16
+
 
 class FloatDraws:
     def __init__(self, dtype: DType, count: int, numbers: Sequence[int | float], slot: int) -> None:
         self._dtype, self._count, self._format = dtype, count, float_format(dtype)
-        limits = self._format
+        limits, self._filter_forms = self._format, itertools.cycle(range(3))
         specials = np.array(
             [
                 *(0.5, 1.0, 0.5 - limits.eps / 4, 0.0, math.inf, math.nan, 2.5, 1 / limits.eps + 1, limits.largest),
@@ -50,6 +53,22 @@ class FloatDraws:
     def near_one(self, rng: np.random.Generator) -> Array:
         """As coefficients, these keep early steps visible in late results."""
         return 1 + rng.uniform(-1, 1, self._count) * 2.0 ** -rng.integers(3, 10)
+
+    def stable_filter(self, rng: np.random.Generator) -> Array:
+        """A short input gets the denominator of a narrow low-pass filter, whose poles crowd just inside 1.
+
+        The forms take turns: 1, a1, ..., an; then -a1, ..., -an, or their companion matrix; then a1, ..., an.
+        """
+        form, side = next(self._filter_forms), math.isqrt(self._count)
+        if not 1 < self._count <= _LONGEST_FILTER:
+            return self.ordinary(rng)
+        is_matrix = form == 1 and side * side == self._count
+        order = side if is_matrix else self._count - (form == 0)
+        angles = np.pi * (np.arange(order) + 0.5 - order / 2) / order
+        denominator = np.poly(np.exp(-rng.uniform(1, 1.5) * 1e-4 ** (1 / order) * np.exp(1j * angles))).real
+        if is_matrix:
+            return np.concatenate([-denominator[1:], np.eye(order - 1, order).ravel()])
+        return np.asarray((denominator, -denominator[1:], denominator[1:])[form])
 
     def whole(self, rng: np.random.Generator) -> Array:
         """Ties, exact multiples and equal operands."""

@@ -8,6 +8,7 @@ from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.verification.program import CannotCheck, Program, ProgramFacts, TensorType
 from shlo_passes.verification.worker import engines, hints
 from shlo_passes.verification.worker.bounds.bounding import return_bounds
+from shlo_passes.verification.worker.bounds.dependence import is_continuous
 from shlo_passes.verification.worker.cost import elements, estimate_seconds
 from shlo_passes.verification.worker.editing import builder_before, set_results
 from shlo_passes.verification.worker.prepare.flattening import flatten
@@ -69,6 +70,7 @@ class LoadedProgram:
         if program.wraps_at_32_bits:
             wrap_at_32_bits(function)
         openings = close_open_results(function, program)
+        continuous = bool(program.bounds) and is_continuous(function, program.bounds)
         bounded, without_bound = return_bounds(function, program) if program.bounds else ((), None)
         seconds = estimate_seconds(function)
         flags = [limit_loops(function).value] if program.limits_loops else []
@@ -90,6 +92,7 @@ class LoadedProgram:
             permuted=permuted if len(openings) == 1 else None,
             bounded_results=bounded,
             op_without_bound=without_bound,
+            is_continuous=continuous,
         )
 
 

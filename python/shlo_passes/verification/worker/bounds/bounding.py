@@ -12,6 +12,7 @@ from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.program import Program
 from shlo_passes.verification.worker.bounds.bound_rules import Bounded, Rules, Term, plain, widened
 from shlo_passes.verification.worker.bounds.dependence import BRANCHES, FOLDS, affected_values, is_inexact
+from shlo_passes.verification.worker.bounds.ties import with_ties_decided
 from shlo_passes.verification.worker.editing import builder_before, set_results
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.dims import ScatterDims
@@ -63,6 +64,8 @@ class _Rebuilder:
         if op.name == "stablehlo.sort" and len(operands) == 1:
             return [self._rules.among(self._copy(op)[0], operands[0])]
         result = self._rules.apply(op, operands)
+        if result and op.name == "stablehlo.compare" and element_type(op.operands[0]).is_float:
+            result = with_ties_decided(self._b, op, result, self._terms, self._rules.lift)
         return self._without_rule(op) if result is None else [result]
 
     def _without_rule(self, op: Operation) -> list[Bounded]:

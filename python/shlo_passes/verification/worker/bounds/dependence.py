@@ -9,6 +9,20 @@ from shlo_patterns.core.walking import body_of, free_values, terminator_of, walk
 
 FOLDS = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.scatter")
 BRANCHES = ("stablehlo.if", "stablehlo.case")
+_STEPPED = frozenset(
+    f"stablehlo.{name}"
+    for name in (
+        "atan2",
+        "ceil",
+        "floor",
+        "reduce_precision",
+        "remainder",
+        "round_nearest_afz",
+        "round_nearest_even",
+        "sign",
+        "sort",
+    )
+)
 
 
 def is_inexact(value: Value) -> bool:
@@ -29,6 +43,13 @@ def affected_values(function: Operation, reordered: frozenset[str]) -> set[Value
                 affected.update(targets)
         if len(affected) == count:
             return affected
+
+
+def is_continuous(function: Operation, reordered: frozenset[str]) -> bool:
+    """Whether no result can jump when reordering moves a float by a little."""
+    affected = affected_values(function, reordered)
+    ops = (op for op in walk(function) if not affected.isdisjoint(op.results))
+    return all(map(is_inexact, affected)) and not any(op.name in _STEPPED for op in ops)
 
 
 def _flows(op: Operation, is_reordered: bool) -> Iterator[tuple[bool, Sequence[Value], Sequence[Value]]]:

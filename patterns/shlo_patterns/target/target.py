@@ -10,7 +10,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, host_of
 from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.types import DType
-from shlo_patterns.core.walking import walk
+from shlo_patterns.core.walking import attribute_names, walk
 from shlo_patterns.target.native_expansion import expanded_copy
 from shlo_patterns.target.op_forms import FORMS
 from shlo_patterns.target.rules import Rule, names_covering, names_of_type, short_name
@@ -57,7 +57,7 @@ class Target:
 
     def _broken_by_expansion(self, op: Operation) -> list[Rule]:
         """A back end expands a CHLO op first, so the op is illegal if its expansion is."""
-        attributes = [str(op.attributes[name]) for name in op.attributes if name != "value"]
+        attributes = [str(op.attributes[name]) for name in attribute_names(op) if name != "value"]
         key = op.name, *attributes, *(str(value.type) for value in (*op.operands, *op.results))
         if key not in self._hidden:
             copy = expanded_copy(op)

@@ -6,10 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.emitter import Emitter
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Type, Value, host_of
+from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DYNAMIC, DType, Shape, dtype_named
 from shlo_patterns.core.walking import has_uses, producer, walk
 
@@ -18,6 +20,11 @@ OPERATOR = "torch.operator"
 LIST = "prim.ListConstruct"
 SCALAR_READS = {"!torch.int": "aten.Int.Tensor", "!torch.float": "aten.Float.Tensor", "!torch.bool": "aten.Bool.Tensor"}
 """By the type of a number, the op that reads one from a tensor."""
+NUMBER_TENSORS = {
+    f"!torch.{number}": f"!torch.vtensor<[],{element}>"
+    for number, element in (("int", "si64"), ("float", "f64"), ("bool", "i1"))
+}
+"""By the type of a number, that of the tensor which holds one."""
 _DTYPE_CODES = {"ui8": 0, "i8": 1, "i16": 2, "i32": 3, "i64": 4, "f16": 5, "f32": 6, "f64": 7, "bf16": 15}
 
 
@@ -44,11 +51,11 @@ def is_torch_tensor(value: Value) -> bool:
 
 def tensor_type(value: Value) -> TorchTensorType:
     """The type of a Torch tensor. Declines one that can be mutated, or whose rank or element type is unknown."""
-    return _parse_tensor_type(str(value.type))
+    return parse_tensor_type(str(value.type))
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse_tensor_type(text: str) -> TorchTensorType:
+def parse_tensor_type(text: str) -> TorchTensorType:
     found = re.fullmatch(r"!torch\.vtensor<\[([\d?,]*)\],([\w<>]+)>", text)
     if not found or found[2] == "unk":
         raise Decline(f"{text} is not a value tensor of known rank and element type")
@@ -86,7 +93,15 @@ def constant_of(value: Value) -> Any:
         return op.operands[0]
     if name == "derefine":
         return constant_of(op.operands[0])
+    if name in ("aten.Int.bool", "aten.Float.bool") and not is_value(flag := constant_of(op.operands[0])):
+        return flag
     return op.attributes["value"].value if name.startswith("constant.") else value
+
+
+def number_or_tensor(value: Value) -> Any:
+    """Like `constant_of`, but also gives the constant behind a number that the importer has wrapped in a tensor."""
+    wrapped = [constant_of(number) for number in operands_if(value, "prim.NumToTensor.Scalar")]
+    return wrapped[0] if wrapped and not is_value(wrapped[0]) else constant_of(value)
 
 
 def _holds_one(tensor: Value, scalar_type: str) -> bool:
@@ -116,6 +131,22 @@ def dtype_code(b: Emitter, dtype: DType) -> Value:
     if dtype.name not in _DTYPE_CODES:
         raise Decline(f"PyTorch does not promote to {dtype}")
     return create(b, "constant.int", [], "!torch.int", value=_DTYPE_CODES[dtype.name])
+
+
+def as_torch_tensor(b: Emitter, value: Value) -> Value:
+    """A number as a 0-d tensor, and a tensor as it is."""
+    type_ = NUMBER_TENSORS.get(str(value.type))
+    return create(b, "prim.NumToTensor.Scalar", [value], type_) if type_ else value
+
+
+def to_builtin(b: Builder, value: Value) -> Tensor:
+    type_ = tensor_type(value)
+    return b.tensor(b.create("torch_c.to_builtin_tensor", [value], [b.type(type_.shape, type_.dtype)]).result)
+
+
+def from_builtin(b: Builder, tensor: Tensor) -> Value:
+    type_ = TorchTensorType(tensor.shape, tensor.dtype).spelled(tensor.value.context)
+    return b.create("torch_c.from_builtin_tensor", [tensor], [type_]).result
 
 
 def erase_unused(module: Operation, driver: Driver) -> None:

@@ -1,4 +1,4 @@
-"""`AtenPattern`: an ATen op written twice over its own signature, once in StableHLO and once in NumPy."""
+"""The base classes of the lowerings, which are written over an ATen op's own signature."""
 
 import abc
 import dataclasses
@@ -25,8 +25,11 @@ from shlo_patterns.torch.dialect import (
     OPERATOR,
     TorchTensorType,
     constant_of,
+    from_builtin,
+    is_torch_tensor,
     is_value,
     tensor_type,
+    to_builtin,
     torch_name,
 )
 
@@ -50,6 +53,11 @@ class Call:
     def shape(self) -> Shape:
         return self.results[0].shape
 
+    @property
+    def base_name(self) -> str:
+        """The name without namespace and overload, such as `add`."""
+        return self.name.removeprefix("prims.").partition(".")[0]
+
     def bind(self, tensors: Sequence[object]) -> list[Any]:
         """The arguments, for these tensors."""
         return [bound(argument, tensors) for argument in self.arguments]
@@ -64,36 +72,28 @@ class Site:
     op: Operation
 
 
-class AtenPattern(Pattern[Site]):
-    """Lowers ATen ops between `torch_c` casts. The three methods below take the op's arguments last."""
+class AtenLowering(Pattern[Site]):
+    """Lowers ATen ops between `torch_c` casts. An op that it declines is left to torch-mlir."""
 
     ops: ClassVar[tuple[str, ...]]
-    """PyTorch's names for the ops, without `aten.`."""
+    """PyTorch's names for the ops, without `aten.`. One of PyTorch's primitives starts with `prims.`."""
+    names: ClassVar[frozenset[str]]
+    """The same names in full."""
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "ops"):
-            cls.root = (*(f"torch.aten.{name}" for name in cls.ops), OPERATOR)
+            cls.names = frozenset(name if name.startswith(("prim.", "prims.")) else f"aten.{name}" for name in cls.ops)
+            cls.root = (*(f"torch.{name}" for name in sorted(cls.names)), OPERATOR)
 
     @abc.abstractmethod
     def lower(self, *arguments: Any, **_: Any) -> Tensor | Sequence[Tensor]:
-        """The results, from `(b, call, *arguments)`."""
-
-    @abc.abstractmethod
-    def compute(self, *arguments: Any, **_: Any) -> Array | Sequence[Array]:
-        """The results in NumPy, from `(call, *arguments)`."""
-
-    def make_valid(self, *arguments: Any, **_: Any) -> None:
-        """Changes the arrays in `(call, *arguments)`, in place, into some that PyTorch accepts."""
-
-    def rounds_freely(self, call: Call) -> bool:
-        """Whether floats may round otherwise than in the reference, as a quotient does on XLA."""
-        return "mean" in call.arguments
+        """The results, from `(b, call, *arguments)`. Each is then converted to its declared element type."""
 
     def arguments(self, op: Operation) -> list[Any]:
         return [constant_of(operand) for operand in op.operands]
 
     def concerns(self, op: Operation) -> bool:
-        return torch_name(op).removeprefix("aten.") in self.ops
+        return torch_name(op) in self.names and all(map(is_torch_tensor, op.results))
 
     def match(self, op: Operation) -> Site:
         arguments = self.arguments(op)
@@ -116,16 +116,30 @@ class AtenPattern(Pattern[Site]):
 
     def rewrite(self, site: Site, b: Builder) -> list[Value]:
         call = site.call
-        tensors = [
-            b.tensor(b.create("torch_c.to_builtin_tensor", [value], [b.type(type_.shape, type_.dtype)]).result)
-            for value, type_ in zip(site.inputs, call.inputs, strict=True)
-        ]
-        lowered = self.lower(b, call, *call.bind(tensors))
+        tensors = [to_builtin(b, value) for value in site.inputs]
+        if all(0 in type_.shape and DYNAMIC not in type_.shape for type_ in call.results):
+            lowered: Tensor | Sequence[Tensor] = [b.full(type_.shape, 0, type_.dtype) for type_ in call.results]
+        else:
+            lowered = self.lower(b, call, *call.bind(tensors))
         results = [lowered] if isinstance(lowered, Tensor) else lowered
         return [
-            b.create("torch_c.from_builtin_tensor", [_typed_as(b, tensor, type_)], [result.type]).result
-            for tensor, type_, result in zip(results, call.results, site.op.results, strict=True)
+            from_builtin(b, _typed_as(b, tensor, type_)) for tensor, type_ in zip(results, call.results, strict=True)
         ]
+
+
+class AtenPattern(AtenLowering):
+    """A lowering with a NumPy reference, which `--verify` checks it against. An op that it declines is an error."""
+
+    @abc.abstractmethod
+    def compute(self, *arguments: Any, **_: Any) -> Array | Sequence[Array]:
+        """The results in NumPy, from `(call, *arguments)`."""
+
+    def make_valid(self, *arguments: Any, **_: Any) -> None:
+        """Changes the arrays in `(call, *arguments)`, in place, into some that PyTorch accepts."""
+
+    def rounds_freely(self, call: Call) -> bool:
+        """Whether floats may round otherwise than in the reference, as a quotient does on XLA."""
+        return "mean" in call.arguments
 
     def contract(self, site: Site) -> Contract:
         compute, make_valid = (functools.partial(method, site.call) for method in (self._compute, self._valid_inputs))
@@ -159,7 +173,7 @@ def apply_unchecked(driver: Driver, module: Operation, patterns: Sequence[Patter
 
 
 @functools.cache
-def _signature(pattern: type[AtenPattern]) -> inspect.Signature:
+def _signature(pattern: type[AtenLowering]) -> inspect.Signature:
     lower: Callable[..., object] = pattern.lower
     return inspect.signature(lower)
 

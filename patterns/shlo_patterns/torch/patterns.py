@@ -1,17 +1,44 @@
 """The tables of Torch patterns."""
 
 from shlo_patterns.torch.ops.along_dim import LowerGather, LowerIndexSelect, LowerIndexWrite, LowerScatter
-from shlo_patterns.torch.ops.creation import LowerArange, LowerUnsignedAbs
-from shlo_patterns.torch.ops.cumulative import LowerCumulative
+from shlo_patterns.torch.ops.creation import LowerArange, LowerFill
+from shlo_patterns.torch.ops.cumulative import LowerCumulative, LowerRunningExtreme, LowerStaticCumsum
 from shlo_patterns.torch.ops.diagonals import LowerDiagonal, LowerDiagonalScatter
+from shlo_patterns.torch.ops.elementwise import (
+    LowerComplex,
+    LowerConversion,
+    LowerElementwise,
+    LowerPower,
+    LowerUnsignedAbs,
+    LowerWhere,
+)
 from shlo_patterns.torch.ops.embedding import LowerEmbedding, LowerEmbeddingBackward
 from shlo_patterns.torch.ops.embedding_bag import LowerEmbeddingBag, LowerEmbeddingBagBackward
 from shlo_patterns.torch.ops.index_put import LowerIndex, LowerIndexPut, LowerMaskedScatter, LowerPut, LowerTake
+from shlo_patterns.torch.ops.layout import (
+    LowerBitcast,
+    LowerCat,
+    LowerExpand,
+    LowerFlip,
+    LowerPad,
+    LowerPermute,
+    LowerReshape,
+    LowerRoll,
+)
 from shlo_patterns.torch.ops.ordering import LowerArgExtreme, LowerSort
+from shlo_patterns.torch.ops.products import LowerConvolution, LowerMatmul
+from shlo_patterns.torch.ops.reductions import LowerReduction, LowerSoftmax, LowerVariance
 from shlo_patterns.torch.ops.remainder import LowerFmod, LowerRemainder
 from shlo_patterns.torch.ops.rounded_division import LowerRoundedDivision
-from shlo_patterns.torch.ops.views import LowerSelect, LowerSelectScatter, LowerSlice, LowerSliceScatter
-from shlo_patterns.torch.pattern import AtenPattern
+from shlo_patterns.torch.ops.views import (
+    LowerPlainSlice,
+    LowerSelect,
+    LowerSelectScatter,
+    LowerSlice,
+    LowerSliceScatter,
+)
+from shlo_patterns.torch.ops.windows import LowerAveragePool, LowerMaxPool
+from shlo_patterns.torch.pattern import AtenLowering, AtenPattern
 
 WRITES: tuple[AtenPattern, ...] = (
     LowerIndexPut(),
@@ -23,7 +50,7 @@ WRITES: tuple[AtenPattern, ...] = (
 )
 """`index_put` and its relatives."""
 
-ALL: tuple[AtenPattern, ...] = (
+CHECKED: tuple[AtenPattern, ...] = (
     *WRITES,
     LowerMaskedScatter(),
     LowerSliceScatter(),
@@ -50,4 +77,35 @@ ALL: tuple[AtenPattern, ...] = (
     LowerSort(),
     LowerArgExtreme(),
 )
-"""Everything that we lower ourselves on the way to StableHLO."""
+"""The lowerings that have a NumPy reference. They run first, since some read the ops that feed their own."""
+
+CORE: tuple[AtenLowering, ...] = (
+    LowerElementwise(),
+    LowerWhere(),
+    LowerPower(),
+    LowerConversion(),
+    LowerComplex(),
+    LowerFill(),
+    # Layout
+    LowerReshape(),
+    LowerBitcast(),
+    LowerPermute(),
+    LowerExpand(),
+    LowerCat(),
+    LowerPlainSlice(),
+    LowerFlip(),
+    LowerPad(),
+    LowerRoll(),
+    # Reductions
+    LowerReduction(),
+    LowerVariance(),
+    LowerSoftmax(),
+    LowerStaticCumsum(),
+    LowerRunningExtreme(),
+    LowerMaxPool(),
+    LowerAveragePool(),
+    # Products
+    LowerMatmul(),
+    LowerConvolution(),
+)
+"""The core ATen ops, in which both PyTorch's and torch-mlir's decompositions end."""

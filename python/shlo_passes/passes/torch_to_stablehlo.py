@@ -1,67 +1,73 @@
 """The pass `torch-to-stablehlo`."""
 
+import functools
 from collections.abc import Sequence
 
 from shlo_passes.pipeline.base import Pass, Stage
 from shlo_passes.pipeline.registry import register
 from shlo_passes.toolchain.bindings import TORCH_MLIR
+from shlo_passes.toolchain.torch_trial import failing_ops
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation
-from shlo_patterns.core.remarks import Remark
-from shlo_patterns.torch.cleanup.functions import BACKEND_PIPELINE, add_placeholder_main, clean_up
+from shlo_patterns.torch.cleanup.functions import BACKEND_PIPELINE, add_placeholder_main, cancel_casts, clean_up
+from shlo_patterns.torch.dialect import erase_unused
 from shlo_patterns.torch.leftovers import (
+    NO_LOWERING,
+    kept_from_torch_mlir,
     refuse_torch_ops,
     require_lowered,
-    require_none,
-    require_understood,
+    set_aside,
+    tensor_ops,
 )
 from shlo_patterns.torch.ops.creation import LowerUnsignedLiteral
-from shlo_patterns.torch.pattern import AtenPattern, apply_unchecked
-from shlo_patterns.torch.patterns import ALL
+from shlo_patterns.torch.pattern import AtenLowering, AtenPattern, apply_unchecked
+from shlo_patterns.torch.patterns import CHECKED, CORE
 from shlo_patterns.torch.prepare.preparing import prepare
 from shlo_patterns.torch.prepare.simplifying import simplify
 
-_DECOMPOSITIONS = (
-    "torchdynamo-export-to-torch-backend-pipeline{backend-legal-ops=aten.fmod.Tensor,aten.index_put,aten.index.Tensor}"
-)
+_KEPT_WHOLE = "aten.fmod.Tensor,aten.index_put,aten.index.Tensor,aten.var.correction,aten.roll,aten.elu"
+_DECOMPOSITIONS = f"torchdynamo-export-to-torch-backend-pipeline{{backend-legal-ops={_KEPT_WHOLE}}}"
+_CONVERSION = "func.func(convert-torch-to-stablehlo,canonicalize)"
 
 
 @register("torch-to-stablehlo")
 class TorchToStablehlo(Pass):
     """Takes a Torch-dialect module all the way to `stablehlo` and `func` ops that match eager PyTorch.
 
-    Our patterns lower the indexed reads and writes, the remainders, and the ops that torch-mlir lacks or
-    gets wrong. torch-mlir lowers the rest, and a clean-up follows. An op that is left is an error.
+    Our patterns lower the indexed reads and writes, the remainders, and the core ATen ops. torch-mlir decomposes
+    or lowers the rest, and a clean-up follows. One error lists all the ops that are left.
     """
 
-    def patterns(self) -> Sequence[AtenPattern]:
-        return ALL
+    def patterns(self) -> Sequence[AtenLowering]:
+        return (*CHECKED, *CORE)
 
     def _stages(self, host: Host) -> Sequence[Stage]:
         if host.root != TORCH_MLIR:
             return [lambda module, _: refuse_torch_ops(module, self.name)]
         return [
-            self._lower_ours,
+            # Decomposing may bring the constants that one of our patterns has missed, so none gives up yet.
+            functools.partial(_lower, (), _DECOMPOSITIONS),
             _DECOMPOSITIONS,
-            self._lower_decomposed,
-            # The pipeline starts with this pass too, but would blame a constant for an op that it leaves.
-            "func.func(convert-torch-to-stablehlo,canonicalize)",
-            lambda module, _: require_lowered(module),
             add_placeholder_main,
+            functools.partial(_lower, CHECKED, f"{_CONVERSION},{BACKEND_PIPELINE}"),
+            lambda module, driver: apply_unchecked(driver, module, [LowerUnsignedLiteral()]),
+            # The pipeline starts with this pass too, but would blame a constant for an op that it leaves.
+            _CONVERSION,
+            lambda module, _: require_lowered(module),
             BACKEND_PIPELINE,
             "func.func(remove-shape-constraints,canonicalize)",
             clean_up,
             "func.func(cse)",
         ]
 
-    def _lower_ours(self, module: Operation, driver: Driver) -> list[Remark]:
-        simplify(module, driver)
-        prepare(module, driver, self.patterns())
-        declined = driver.apply(module, self.patterns())
-        require_understood(module, declined)
-        return declined
 
-    def _lower_decomposed(self, module: Operation, driver: Driver) -> None:
-        """Decompositions bring more of our ops. One that we still decline must not go to torch-mlir."""
-        require_none(self._lower_ours(module, driver))
-        apply_unchecked(driver, module, [LowerUnsignedLiteral()])
+def _lower(final: Sequence[AtenPattern], next_pipeline: str, module: Operation, driver: Driver) -> None:
+    """Runs our patterns. Sets aside what the `final` ones decline, and what torch-mlir's next pipeline fails on."""
+    simplify(module, driver)
+    prepare(module, driver, [*CHECKED, *CORE])
+    declined = [*driver.apply(module, CHECKED), *apply_unchecked(driver, module, CORE)]
+    erase_unused(module, driver)
+    set_aside(module, kept_from_torch_mlir(module, declined, final))
+    cancel_casts(module, driver)
+    failing = failing_ops(module, tensor_ops(module), next_pipeline)
+    set_aside(module, [(op, "torch-mlir crashes on it" if crashes else NO_LOWERING) for op, crashes in failing.items()])

@@ -66,7 +66,9 @@ def test_mistakes_get_our_errors(torch):
         from_torch(torch.nn.Embedding(3, 3), torch.tensor([7]), verify=True)
 
     def forward(_, x):
-        return x.median(0).values
+        return torch.linalg.cholesky_ex(x.diag())[0]
 
-    with pytest.raises(PassError, match=r"test_from_torch\.py:\d+:\d+: error: cannot lower torch\.aten\.median"):
+    with pytest.raises(
+        PassError, match=r"test_from_torch\.py:\d+:\d+: error: cannot lower torch\.aten\.linalg_cholesky_ex"
+    ):
         from_torch(model_of(torch, forward), torch.ones(3))

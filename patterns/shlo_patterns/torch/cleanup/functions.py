@@ -4,13 +4,29 @@ from shlo_patterns.core.constants import holds_resource, inline_resources
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Operation, host_of
 from shlo_patterns.core.types import is_tensor
-from shlo_patterns.core.walking import body_of, walk
+from shlo_patterns.core.walking import body_of, has_uses, producer, walk
 from shlo_patterns.torch.cleanup.scalars import legalize_scalars, scalars_as_tensors_in_signature
 from shlo_patterns.torch.cleanup.tidying import DropIdentity, FoldScalarConversion
 from shlo_patterns.torch.leftovers import require_pure
 
 BACKEND_PIPELINE = "torch-backend-to-stablehlo-backend-pipeline"
 _PLACEHOLDER = "shlo_passes.placeholder"
+
+
+def cancel_casts(module: Operation, driver: Driver) -> None:
+    """Joins the lowered ops directly. torch-mlir would fold a cast constant into a literal, and change its type."""
+    for op in [op for op in walk(module) if op.name == "torch_c.to_builtin_tensor"]:
+        source = producer(op.operands[0])
+        if (
+            source is not None
+            and source.name == "torch_c.from_builtin_tensor"
+            and source.operands[0].type == op.result.type
+        ):
+            op.result.replace_all_uses_with(source.operands[0])
+            op.erase()
+            if not has_uses(source.result):
+                driver.note_edit("cancel casts", source)
+                source.erase()
 
 
 def add_placeholder_main(module: Operation, _: Driver) -> None:

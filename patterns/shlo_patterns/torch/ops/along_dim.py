@@ -7,20 +7,28 @@ import numpy as np
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.tensor import Arithmetic, Scalar, Tensor
-from shlo_patterns.core.types import DYNAMIC, Array
+from shlo_patterns.core.types import DYNAMIC, I64, Array
 from shlo_patterns.torch.dialect import operands_if, tensor_type, torch_name
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.semantics import references
-from shlo_patterns.torch.semantics.arrays import at_least_1d, cast, cast_array, crop, flatten, wrap_dim
+from shlo_patterns.torch.semantics.arrays import at_least_1d, cast, cast_array, crop, flatten, opmath, widened, wrap_dim
 from shlo_patterns.torch.semantics.places import combiner, elementwise_along, subscripted
 from shlo_patterns.torch.semantics.subscripts import Subscript
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
 """The older names of reductions, which `scatter` takes."""
+_ACCUMULATING = ("sum", "mean", "prod")
 
 
 def _size(x: Array, dim: int) -> int:
     return int(np.atleast_1d(x).shape[dim])
+
+
+def _runs_as_scatter(call: Call) -> bool:
+    """Whether PyTorch hands an `index_add` to `scatter_add`. Only then does it accumulate half precision in f32."""
+    rank, dim, alpha = len(call.shape), call.arguments[1], call.arguments[-1]
+    has_long_index = any(type_.dtype == I64 for type_ in call.inputs)
+    return call.name == "index_add" and rank > 1 and dim % rank in (0, rank - 1) and alpha == 1 and has_long_index
 
 
 class LowerIndexWrite(AtenPattern):
@@ -46,6 +54,8 @@ class LowerIndexWrite(AtenPattern):
         alpha: Arithmetic = 1,
     ) -> Tensor:
         target, source = at_least_1d(x), cast(b, source, x.dtype)
+        if _runs_as_scatter(call):
+            target, source = widened(target), widened(source)
         if alpha != 1:
             source = b.elementwise(combiner("prod", x.dtype), source, cast(b, alpha, x.dtype))
         places = Subscript(target, {wrap_dim(dim, x.rank): flatten(index)}, {}).places(b)
@@ -66,6 +76,8 @@ class LowerIndexWrite(AtenPattern):
         values = cast_array(source, call.dtype)
         if isinstance(alpha, np.ndarray) or alpha != 1:
             values = np.asarray(values * cast_array(alpha, call.dtype))
+        if _runs_as_scatter(call):
+            x, values = (array.astype(opmath(call.dtype).numpy) for array in (x, values))
         key = references.dim_key(x, dim, index)
         return references.write(x, key, values, call.dtype, reduce, include_self=include_self)
 
@@ -148,6 +160,8 @@ class LowerScatter(_Elementwise):
         if 0 in index.shape:  # PyTorch checks nothing else about an empty index.
             return x
         target, values = at_least_1d(x), cast(b, source, x.dtype)
+        if reduce in _ACCUMULATING:
+            target, values = widened(target), widened(values)
         places = elementwise_along(b, target, wrap_dim(dim, x.rank), index, uniform)
         values = crop(b, values, places.sizes()) if values.rank else values
         result = places.write(b, target, values, reduce, include_self=include_self)
@@ -169,6 +183,8 @@ class LowerScatter(_Elementwise):
         values = cast_array(source, call.dtype)
         if values.ndim:
             values = values[tuple(np.indices(index.shape or (1,)))]
+        if reduce in _ACCUMULATING:
+            x, values = (array.astype(opmath(call.dtype).numpy) for array in (x, values))
         key = references.elementwise_key(dim, index)
         return references.write(x, key, values, call.dtype, reduce, include_self=include_self)
 

@@ -5,10 +5,10 @@ import numpy as np
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Size, Tensor
-from shlo_patterns.core.types import I32, Array, DType
+from shlo_patterns.core.types import I32, Array
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.semantics import references
-from shlo_patterns.torch.semantics.arrays import along
+from shlo_patterns.torch.semantics.arrays import along, as_size
 from shlo_patterns.torch.semantics.places import subscripted
 
 
@@ -16,14 +16,9 @@ def rows_of(b: Builder, table: Tensor, rows: Tensor) -> Tensor:
     return subscripted(b, table, {0: rows}).read(b, table)
 
 
-def zeros(b: Builder, sizes: list[Size], dtype: DType) -> Tensor:
-    """Zeros, of sizes that may be Torch's run-time integers."""
-    return b.full([size.astype(I32) if isinstance(size, Tensor) else size for size in sizes], 0, dtype)
-
-
 def summed_by_row(b: Builder, sizes: list[Size], rows: Tensor, values: Tensor) -> Tensor:
     """A table of zeros with `values` added to its `rows`. A row of -1 is left out."""
-    table = zeros(b, sizes, values.dtype)
+    table = b.full([*map(as_size, sizes)], 0, values.dtype)
     return subscripted(b, table, {0: rows}).write(b, table, values, "sum")
 
 

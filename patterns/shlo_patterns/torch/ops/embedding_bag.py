@@ -17,12 +17,11 @@ from shlo_patterns.torch.ops.embedding import (
     rows_of,
     summed_by_row,
     without_padding,
-    zeros,
 )
 from shlo_patterns.torch.ops.ordering import sort_along
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.semantics import references
-from shlo_patterns.torch.semantics.arrays import along, size_as
+from shlo_patterns.torch.semantics.arrays import along, as_size, opmath, size_as, widened
 from shlo_patterns.torch.semantics.places import elementwise_along, subscripted
 
 SUM, MEAN, MAX = range(3)
@@ -74,9 +73,9 @@ class LowerEmbeddingBag(AtenPattern):
         _check(indices, mode)
         count, all_bags = offsets.size(0) - include_last_offset, _bags(b, indices, offsets)
         bags = without_padding(b, all_bags, indices, _padding_row(call, weight.shape[0], padding_idx))
-        rows, sizes = rows_of(b, weight, indices), occurrences(b, count, bags)
+        rows, sizes = widened(rows_of(b, weight, indices)), occurrences(b, count, bags)
         if per_sample_weights is not None:
-            rows = rows * along(per_sample_weights, rows, [0])
+            rows = rows * along(widened(per_sample_weights), rows, [0])
         if mode == MAX:
             output, max_indices = _greatest_rows(b, rows, indices, bags, count)
         else:
@@ -99,6 +98,7 @@ class LowerEmbeddingBag(AtenPattern):
         padding_idx: int | None = None,
     ) -> list[Array]:
         bags, count = _bags_array(indices, offsets), len(offsets) - include_last_offset
+        weight = weight.astype(opmath(call.dtype).numpy)
         rows = weight[indices] if per_sample_weights is None else weight[indices] * per_sample_weights[:, None]
         kept = (indices != _padding_row(call, len(weight), padding_idx)) & (bags < count)
         max_indices = sizes = np.bincount(bags[kept], minlength=count)
@@ -183,7 +183,7 @@ class LowerEmbeddingBagBackward(AtenPattern):
     ) -> Tensor:
         _check(indices, mode)
         if mode == MAX:
-            table = zeros(b, [num_weights, grad.size(1)], grad.dtype)
+            table = b.full([as_size(num_weights), grad.size(1)], 0, grad.dtype)
             filled = along(b.not_equal(_with_length(b, bag_size, grad.shape[0]), 0), max_indices, [0])
             return elementwise_along(b, table, 0, b.select(filled, max_indices, -1)).write(b, table, grad, "sum")
         bags = _bags(b, indices, offsets) if offsets is not None and offset2bag.shape == (0,) else offset2bag

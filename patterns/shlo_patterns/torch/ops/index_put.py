@@ -20,6 +20,7 @@ from shlo_patterns.torch.semantics.arrays import (
     expand,
     expand_together,
     flatten,
+    size_as,
 )
 from shlo_patterns.torch.semantics.places import combiner, subscripted
 from shlo_patterns.torch.semantics.subscripts import Subscript
@@ -106,8 +107,11 @@ class LowerIndex(AtenPattern):
             sizes = selection.sizes()
             sizes[axis] = count if length == DYNAMIC else 1
             return crop(b, selection, sizes)
-        # A static result may be longer than the selection. Ones are safe in whatever arithmetic follows.
-        return b.select(b.iota(selection.sizes(), selection.rank + axis, I32) < count, selection, 1)
+        # A static result may be longer than the selection. A single element is repeated, as broadcasting would
+        # repeat it. Any other selection is padded with ones, which are safe in whatever arithmetic follows.
+        first = crop(b, selection, [1 if d == selection.rank + axis else n for d, n in enumerate(selection.sizes())])
+        padding = b.select(b.equal(size_as(b, count), 1), first, 1)
+        return b.select(b.iota(selection.sizes(), selection.rank + axis, I32) < count, selection, padding)
 
     def compute(self, call: Call, x: Array, indices: IndexArrays) -> Array:
         return np.asarray(x[references.subscript_key(indices)])

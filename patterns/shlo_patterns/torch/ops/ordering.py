@@ -10,9 +10,9 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, Array
 from shlo_patterns.torch.dialect import torch_name
+from shlo_patterns.torch.ops.reductions import extreme
 from shlo_patterns.torch.pattern import AtenPattern, Call
 from shlo_patterns.torch.semantics.arrays import along, at_least_1d, crop, flatten, wrap_dim
-from shlo_patterns.torch.semantics.places import combiner, identity
 
 
 def sort_along(b: Builder, x: Tensor, dim: int, *, descending: bool = False) -> list[Tensor]:
@@ -76,7 +76,7 @@ class LowerArgExtreme(AtenPattern):
             raise Decline("complex numbers have no order")
         rows, axis = (flatten(x), 0) if dim is None or not x.rank else (x, wrap_dim(dim, x.rank))
         reduce = "amax" if "max" in call.name else "amin"
-        value = b.reduce(rows, combiner(reduce, x.dtype), identity(reduce, x.dtype), [axis])
+        value = extreme(b, rows, reduce, [axis])
         holds = b.equal(rows, along(value, rows, [d for d in range(rows.rank) if d != axis]))
         holds = holds | b.not_equal(rows, rows) if x.dtype.is_float else holds
         never = I32.limits[1]

@@ -15,7 +15,7 @@ from shlo_patterns.torch.semantics.arrays import cast, cast_array, expand_togeth
 class LowerFmod(AtenPattern):
     """fmod as stablehlo.remainder, which takes the sign of the dividend too."""
 
-    ops: ClassVar[tuple[str, ...]] = ("fmod.Tensor", "fmod.Scalar")
+    ops: ClassVar[tuple[str, ...]] = ("fmod.Tensor", "fmod.Scalar", "prims.fmod")
 
     def lower(self, b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> Tensor:
         return b.elementwise("remainder", *promoted(b, call, lhs, rhs))
@@ -30,7 +30,7 @@ class LowerFmod(AtenPattern):
 class LowerRemainder(LowerFmod):
     """remainder as stablehlo.remainder, plus the divisor where their signs differ."""
 
-    ops = ("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")
+    ops = ("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor", "prims.remainder")
 
     def lower(self, b: Builder, call: Call, lhs: Arithmetic, rhs: Arithmetic) -> Tensor:
         lhs, rhs = promoted(b, call, lhs, rhs)

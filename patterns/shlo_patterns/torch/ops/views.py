@@ -11,7 +11,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Size, Tensor
 from shlo_patterns.core.types import BOOL, DYNAMIC, I32, I64, Array
 from shlo_patterns.torch.dialect import constant_of, is_value
-from shlo_patterns.torch.pattern import AtenPattern, Call
+from shlo_patterns.torch.pattern import AtenLowering, AtenPattern, Call
 from shlo_patterns.torch.semantics import references
 from shlo_patterns.torch.semantics.arrays import (
     along,
@@ -91,32 +91,37 @@ def _make_bounds_valid(size: int, length: int, start: Any, end: Any, step: int) 
         end[...] = slice(None if start is None else int(start), None).indices(size)[0] + span
 
 
-class LowerSlice(AtenPattern):
-    """A slice that is empty, or has a run-time bound, with its bounds brought into range.
-
-    torch-mlir would take an end of 0 for the end of the dimension.
-    """
+class LowerPlainSlice(AtenLowering):
+    """A slice as stablehlo.slice, or as a dynamic one with its bounds brought into range."""
 
     ops = ("slice.Tensor",)
+
+    def lower(self, b: Builder, call: Call, x: Tensor, dim: int, start: Bound, end: Bound, step: int) -> Tensor:
+        dim, sizes = wrap_dim(dim, x.rank), x.sizes()
+        first, last = _bound(b, start, sizes[dim], 0), _bound(b, end, sizes[dim], sizes[dim])
+        if (first, last, step) == (0, sizes[dim], 1):
+            return x
+        if isinstance(first, int) and isinstance(last, int) and DYNAMIC not in x.shape:
+            return x.slice(dim, first, last, step)
+        starts = [first if d == dim else 0 for d in range(x.rank)]
+        if call.shape[dim] == DYNAMIC or (isinstance(first, int) and isinstance(last, int)):
+            sizes[dim] = b.maximum(size_as(b, last), first)
+            strides = [step if d == dim else 1 for d in range(x.rank)]
+            bounds = [b.shape_tensor(starts), b.shape_tensor(sizes), b.shape_tensor(strides)]
+            return b.op("real_dynamic_slice", [x, *bounds], call.shape, x.dtype)
+        if step == 1 and DYNAMIC not in call.shape:
+            return b.dynamic_slice(x, starts, call.shape)
+        return _strided(b, x, dim, first, call.shape[dim], step).read(b, x)
+
+
+class LowerSlice(LowerPlainSlice, AtenPattern):
+    """A slice that is empty, or has a run-time bound, with its bounds brought into range."""
 
     def concerns(self, op: Operation) -> bool:
         if not super().concerns(op):
             return False
         start, end = (constant_of(bound) for bound in list(op.operands)[2:4])
         return is_value(start) or is_value(end) or end == 0 or re.search(r"\b0\b", str(op.result.type)) is not None
-
-    def lower(self, b: Builder, call: Call, x: Tensor, dim: int, start: Bound, end: Bound, step: int) -> Tensor:
-        dim, sizes = wrap_dim(dim, x.rank), x.sizes()
-        first, last = _bound(b, start, sizes[dim], 0), _bound(b, end, sizes[dim], sizes[dim])
-        starts = [first if d == dim else 0 for d in range(x.rank)]
-        if call.shape[dim] == DYNAMIC:
-            sizes[dim] = b.maximum(size_as(b, last), first)
-            strides = [step if d == dim else 1 for d in range(x.rank)]
-            bounds = [b.shape_tensor(starts), b.shape_tensor(sizes), b.shape_tensor(strides)]
-            return b.op("real_dynamic_slice", [x, *bounds], call.shape, x.dtype)
-        if step == 1 and DYNAMIC not in call.shape and 0 not in call.shape:
-            return b.dynamic_slice(x, starts, call.shape)
-        return _strided(b, x, dim, first, call.shape[dim], step).read(b, x)
 
     def compute(self, call: Call, x: Array, dim: int, start: Any, end: Any, step: int) -> Array:
         return np.asarray(x[_slice_key(x, dim, start, end, step)])

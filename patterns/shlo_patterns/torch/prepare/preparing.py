@@ -10,22 +10,21 @@ from shlo_patterns.torch.arguments import follows_from_tensors
 from shlo_patterns.torch.dialect import (
     LIST,
     SCALAR_READS,
+    as_torch_tensor,
     create,
     erase_unused,
     operands_if,
     ops_named,
     torch_name,
 )
-from shlo_patterns.torch.pattern import AtenPattern, apply_unchecked
+from shlo_patterns.torch.pattern import AtenLowering, apply_unchecked
 from shlo_patterns.torch.prepare.recovery import RecoverSubscript
 from shlo_patterns.torch.prepare.selections import READS, pad_selection
 
-_ELEMENT_TYPES = {"!torch.int": "si64", "!torch.float": "f64"}
 
-
-def prepare(module: Operation, driver: Driver, patterns: Sequence[AtenPattern]) -> None:
+def prepare(module: Operation, driver: Driver, patterns: Sequence[AtenLowering]) -> None:
     """Readies the ops that these patterns lower."""
-    lowerings = {f"aten.{name}": pattern for pattern in patterns for name in pattern.ops}
+    lowerings = {name: pattern for pattern in patterns for name in pattern.names}
     remarks = len(driver.journal.remarks)
     apply_unchecked(driver, module, [RecoverSubscript(lowerings)])
     if len(driver.journal.remarks) > remarks:
@@ -40,7 +39,7 @@ class PassNumbersAsTensors(Pattern[Operation]):
 
     root = ANY_OP
 
-    def __init__(self, lowerings: Mapping[str, AtenPattern]) -> None:
+    def __init__(self, lowerings: Mapping[str, AtenLowering]) -> None:
         self._lowerings = lowerings
 
     def concerns(self, op: Operation) -> bool:
@@ -56,7 +55,7 @@ class PassNumbersAsTensors(Pattern[Operation]):
 
 def _needs_tensor(value: Value) -> bool:
     """Whether a value is, or lists, a run-time number that does not follow from sizes."""
-    if str(value.type) in _ELEMENT_TYPES:
+    if str(value.type) in ("!torch.int", "!torch.float"):
         return not follows_from_tensors(value)
     return any(map(_needs_tensor, operands_if(value, LIST)))
 
@@ -66,5 +65,4 @@ def _through_tensor(b: Builder, value: Value) -> Value:
         return value
     if elements := operands_if(value, LIST):
         return create(b, LIST, [_through_tensor(b, element) for element in elements], value.type)
-    tensor = create(b, "prim.NumToTensor.Scalar", [value], f"!torch.vtensor<[],{_ELEMENT_TYPES[str(value.type)]}>")
-    return create(b, SCALAR_READS[str(value.type)], [tensor], value.type)
+    return create(b, SCALAR_READS[str(value.type)], [as_torch_tensor(b, value)], value.type)

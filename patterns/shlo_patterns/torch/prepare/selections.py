@@ -1,6 +1,7 @@
 """Gives static shapes to a masked read that only feeds a masked write, as in `x[mask] += 1`.
 
 The read is padded to the mask's size. Elementwise ops carry the padding along, and the write drops it.
+A read of one element repeats it through the padding, so the masks need not be the same.
 """
 
 import math
@@ -11,18 +12,26 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC
 from shlo_patterns.core.walking import producer
 from shlo_patterns.torch.dialect import LIST, TorchTensorType, is_torch_tensor, operands_if, tensor_type, torch_name
+from shlo_patterns.torch.ops.elementwise import LowerConversion, LowerElementwise, LowerPower, LowerWhere
 from shlo_patterns.torch.ops.index_put import LowerIndex, LowerIndexPut
+from shlo_patterns.torch.ops.remainder import LowerFmod, LowerRemainder
+from shlo_patterns.torch.ops.rounded_division import LowerRoundedDivision
 from shlo_patterns.torch.semantics.subscripts import is_mask
 
-READS = frozenset(f"aten.{name}" for name in LowerIndex.ops)
-_WRITES = frozenset(f"aten.{name}" for name in LowerIndexPut.ops)
-_ELEMENTWISE = frozenset(
-    """
-    _to_copy abs add alias bitwise_and bitwise_not bitwise_or bitwise_xor ceil clamp clamp_max clamp_min clone
-    convert_element_type cos div eq erf exp expm1 floor floor_divide fmod ge gelu gt le log log1p logical_and
-    logical_not logical_or lt maximum minimum mul ne neg pow reciprocal relu remainder round rsqrt rsub sigmoid
-    sign sin sqrt sub tanh to trunc where
-    """.split()  # noqa: SIM905
+READS, _WRITES = LowerIndex.names, LowerIndexPut.names
+_ELEMENTWISE = frozenset().union(
+    *(
+        lowering.names
+        for lowering in (
+            LowerElementwise,
+            LowerWhere,
+            LowerPower,
+            LowerConversion,
+            LowerFmod,
+            LowerRemainder,
+            LowerRoundedDivision,
+        )
+    )
 )
 
 
@@ -30,7 +39,8 @@ def pad_selection(read: Operation, driver: Driver) -> None:
     """Retypes the result of `read`, and all that shares its dynamic size, if nothing can observe the padding."""
     try:
         selected = _values_sized_like(read)
-        [capacity] = {_capacity(op) for op in map(producer, selected) if op is not None and torch_name(op) in READS}
+        around = [op for value in selected for op in (value.owner, *(use.owner for use in value.uses))]
+        capacity = max(_capacity(op) for op in around if torch_name(op) in READS | _WRITES)
     except (Decline, ValueError):
         return
     driver.note_edit("pad a masked read", read)
@@ -38,10 +48,6 @@ def pad_selection(read: Operation, driver: Driver) -> None:
         type_ = tensor_type(value)
         shape = tuple(capacity if size == DYNAMIC else size for size in type_.shape)
         value.set_type(TorchTensorType(shape, type_.dtype).spelled(value.context))
-
-
-def _is_elementwise(op: Operation) -> bool:
-    return torch_name(op).partition(".")[2].partition(".")[0] in _ELEMENTWISE
 
 
 def _capacity(op: Operation) -> int:
@@ -53,7 +59,7 @@ def _capacity(op: Operation) -> int:
 
 
 def _values_sized_like(read: Operation) -> list[Value]:
-    capacity, pending = _capacity(read), [read.result]
+    pending = [read.result]
     found: dict[Value, None] = {}
     while pending:
         value = pending.pop()
@@ -62,17 +68,17 @@ def _values_sized_like(read: Operation) -> list[Value]:
         found[value], source = None, producer(value)
         if source is None or tensor_type(value).shape.count(DYNAMIC) != 1:
             raise Decline("a size has another origin")
-        if _is_elementwise(source):
+        if torch_name(source) in _ELEMENTWISE:
             pending += [x for x in source.operands if is_torch_tensor(x) and DYNAMIC in tensor_type(x).shape]
         elif torch_name(source) not in READS:
             raise Decline("a value has another origin")
         for use in value.uses:
             user = use.owner.operation
-            if _is_elementwise(user):
+            if torch_name(user) in _ELEMENTWISE:
                 pending.append(user.result)
             elif torch_name(user) not in _WRITES or use.operand_number != 2:
                 raise Decline("the padding would be seen")
-            elif _capacity(user) != capacity or _count_axis(user) != _dynamic_axis(value):
+            elif _count_axis(user) != _dynamic_axis(value):
                 raise Decline("the write is laid out otherwise")
     return list(found)
 
@@ -84,5 +90,5 @@ def _dynamic_axis(value: Value) -> int:
 def _count_axis(write: Operation) -> int:
     """The dimension of the values, from the end, that runs over the mask's true elements."""
     entries = operands_if(write.operands[1], LIST)
-    start = next(place for place, entry in enumerate(entries) if is_torch_tensor(entry))
+    [start] = [place for place, entry in enumerate(entries) if is_torch_tensor(entry)]
     return tensor_type(write.operands[0]).rank - start - tensor_type(entries[start]).rank

@@ -3,20 +3,21 @@
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.pattern import ANY_OP, Pattern
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.types import I64
 from shlo_patterns.torch.dialect import (
+    OPERATOR,
     SCALAR_READS,
     TorchTensorType,
     create,
     dtype_code,
     erase_unused,
-    is_torch_tensor,
     ops_named,
     tensor_type,
     torch_name,
 )
 from shlo_patterns.torch.pattern import apply_unchecked
-from shlo_patterns.torch.prepare.variance import narrow_variance
+from shlo_patterns.torch.prepare.variance import RecoverVariance
 
 _ASSERTIONS = (
     "aten._assert_async",
@@ -28,81 +29,39 @@ _ASSERTIONS = (
     "bind_symbolic_shape",
     "runtime.assert",
 )
+_ITEMS = ("aten.item", "aten._local_scalar_dense")
 
 
 def simplify(module: Operation, driver: Driver) -> None:
-    """Removes dead ops, copies, and the assertions that StableHLO cannot raise, and restates a few other ops."""
+    """Removes dead ops and the assertions that StableHLO cannot raise, and restates a few other ops."""
     for op in ops_named(module, _ASSERTIONS):
         driver.note_edit("erase assertions", op)
         op.erase()
+    apply_unchecked(driver, module, [RecoverVariance(), ReadNumber()])
     erase_unused(module, driver)
-    for op in ops_named(module, ["aten.to.dtype"]):
-        narrow_variance(op, driver)
-    apply_unchecked(driver, module, [DropCopy(), ReadItemByType(), PromoteClamp(), GiveScalarADimension()])
 
 
-class _Restatement(Pattern[Operation]):
-    ops: tuple[str, ...]
-    root = ANY_OP
+class ReadNumber(Pattern[Operation]):
+    """A read of a number by the op for its type, from a tensor that torch-mlir would not sign-extend."""
+
+    root = (*(f"torch.{name}" for name in (*_ITEMS, *SCALAR_READS.values())), OPERATOR)
 
     def concerns(self, op: Operation) -> bool:
-        return torch_name(op).removeprefix("aten.") in self.ops
+        if torch_name(op) in _ITEMS:
+            return str(op.result.type) in SCALAR_READS
+        return torch_name(op) in SCALAR_READS.values() and _is_unsigned(op)
 
     def match(self, op: Operation) -> Operation:
         return op
 
-
-class DropCopy(_Restatement):
-    """A copy of an immutable tensor as that tensor."""
-
-    ops = ("alias", "detach", "detach_", "lift_fresh", "lift_fresh_copy")
-
-    def concerns(self, op: Operation) -> bool:
-        return super().concerns(op) and op.operands[0].type == op.result.type and "vtensor" in str(op.result.type)
-
     def rewrite(self, op: Operation, b: Builder) -> list[Value]:
-        return [op.operands[0]]
+        x = op.operands[0]
+        if _is_unsigned(op):
+            wide = TorchTensorType(tensor_type(x).shape, I64).spelled(op.context)
+            x = create(b, "prims.convert_element_type", [x, dtype_code(b, I64)], wide)
+        return [create(b, SCALAR_READS[str(op.result.type)], [x], op.result.type)]
 
 
-class ReadItemByType(_Restatement):
-    """item as the op that reads a number of its type."""
-
-    ops = ("item", "_local_scalar_dense")
-
-    def concerns(self, op: Operation) -> bool:
-        return super().concerns(op) and str(op.result.type) in SCALAR_READS
-
-    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
-        return [create(b, SCALAR_READS[str(op.result.type)], list(op.operands), op.result.type)]
-
-
-class PromoteClamp(_Restatement):
-    """A clamp of operands in the result's type, to which torch-mlir forgets to convert them."""
-
-    ops = ("clamp", "clamp.Tensor", "clamp_max", "clamp_min")
-
-    def concerns(self, op: Operation) -> bool:
-        values = [*op.operands, *op.results] if super().concerns(op) else []
-        return len({str(x.type).rpartition(",")[2] for x in values if is_torch_tensor(x)}) > 1
-
-    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
-        dtype, promoted = tensor_type(op.result).dtype, {}
-        for x in filter(is_torch_tensor, op.operands):
-            type_ = TorchTensorType(tensor_type(x).shape, dtype).spelled(op.context)
-            promoted[x] = create(b, "prims.convert_element_type", [x, dtype_code(b, dtype)], type_)
-        return list(b.clone(op, promoted).results)
-
-
-class GiveScalarADimension(_Restatement):
-    """The softmax of a 0-d tensor, which torch-mlir never finishes decomposing, as that of a vector."""
-
-    ops = ("_softmax", "_log_softmax", "softmax.int", "log_softmax.int")
-
-    def concerns(self, op: Operation) -> bool:
-        return super().concerns(op) and "<[]," in str(op.result.type)
-
-    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
-        x, *options = op.operands
-        before, after = (str(value.type).replace("[]", "[1]") for value in (x, op.result))
-        result = create(b, torch_name(op), [create(b, "aten.unsqueeze", [x, options[0]], before), *options], after)
-        return [create(b, "aten.squeeze.dim", [result, options[0]], op.result.type)]
+def _is_unsigned(read: Operation) -> bool:
+    source = str(read.operands[0].type)
+    return ",ui" in source or (",i1>" in source and str(read.result.type) != "!torch.bool")

@@ -1,51 +1,81 @@
-"""Takes a variance back to f32. torch-mlir computes each one in f64, that of a layer norm too."""
+"""Recovers a variance that torch-mlir has spelled out in f64, as it does for each one, that of a layer norm too."""
+
+import math
+from dataclasses import dataclass
 
 from shlo_patterns.core.builder import Builder
-from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.host import Operation, Value, host_of
-from shlo_patterns.core.types import F32, F64
-from shlo_patterns.torch.dialect import TorchTensorType, dtype_code, is_torch_tensor, tensor_type, torch_name
-
-_SUM = ("aten.sum.dim_IntList", "aten.sum")
-_DIVIDE = ("aten.div.Scalar",)
-_STEPS = (_SUM, _DIVIDE, ("aten.sub.Tensor",), ("aten.mul.Tensor",), _SUM, _DIVIDE)
-"""The mean, then the mean of the squared deviations. A step is missing where it would change nothing."""
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.types import DYNAMIC, F64
+from shlo_patterns.torch.dialect import LIST, constant_of, create, is_constant, is_value, operands_if, tensor_type
+from shlo_patterns.torch.semantics.arrays import wrap_dims
 
 
-def narrow_variance(widening: Operation, driver: Driver) -> None:
-    """Retypes the ops after a conversion to f64, if they compute a variance and convert it back."""
-    try:
-        if tensor_type(widening.result).dtype != F64 or not tensor_type(widening.operands[0]).dtype.is_float:
-            return
-        values = _variance_steps(widening.result)
-    except Decline:
-        return
-    driver.note_edit("narrow a variance to f32", widening)
-    widening.operands[1] = dtype_code(Builder(host_of(widening).ir.InsertionPoint(widening), widening.location), F32)
-    for value in values:
-        value.set_type(TorchTensorType(tensor_type(value).shape, F32).spelled(value.context))
+@dataclass(frozen=True)
+class Average:
+    """`sum(terms, dims) / (count - correction)`, where `count` is the number of terms in a sum."""
+
+    terms: Value
+    dims: list[int]
+    correction: float
+    keepdim: bool
 
 
-def _variance_steps(wide: Value) -> list[Value]:
-    values = [wide]
-    for names in _STEPS:
-        users = [user for user in _users(values[-1]) if torch_name(user) in names]
-        if users:
-            values.append(users[0].result)
-        elif names not in (_SUM, _DIVIDE):
-            raise Decline("this is no variance")
-    for value in values[1:]:
-        if any(is_torch_tensor(operand) and operand not in values for operand in value.owner.operands):
-            raise Decline("another tensor takes part")
-    for user in (user for value in values for user in _users(value)):
-        narrows = torch_name(user) == "aten.to.dtype" and user.operands[0] == values[-1]
-        if narrows and tensor_type(user.result).dtype != F64:
-            continue
-        if torch_name(user) != "aten.size.int" and not (len(user.results) == 1 and user.result in values):
-            raise Decline("the program asks for f64")
-    return values
+class RecoverVariance(Pattern[Operation]):
+    """The mean of squared deviations from the mean, widened to f64 and narrowed again, as aten.var."""
+
+    root = "torch.aten.to.dtype"
+
+    def concerns(self, op: Operation) -> bool:
+        try:
+            return _variance(op) is not None
+        except Decline:
+            return False
+
+    def match(self, op: Operation) -> Operation:
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        variance = _variance(op)
+        assert variance is not None
+        dims = [create(b, "constant.int", [], "!torch.int", value=dim) for dim in variance.dims]
+        options = [
+            create(b, LIST, dims, "!torch.list<int>"),
+            create(b, "constant.float", [], "!torch.float", value=b.ir.FloatAttr.get_f64(variance.correction)),
+            create(b, "constant.bool", [], "!torch.bool", value=variance.keepdim),
+        ]
+        return [create(b, "aten.var.correction", [variance.terms, *options], op.result.type)]
 
 
-def _users(value: Value) -> list[Operation]:
-    return [use.owner.operation for use in value.uses]
+def _variance(narrowing: Operation) -> Average | None:
+    """The variance that `narrowing` converts, with the tensor that it is taken of as its terms."""
+    outer = _average(narrowing.operands[0])
+    factors = operands_if(outer.terms, "aten.mul.Tensor") if outer else []
+    difference = operands_if(factors[0], "aten.sub.Tensor") if factors and factors[0] == factors[1] else []
+    if not (outer and difference and is_constant(difference[2], 1)):
+        return None
+    wide, widening = difference[0], operands_if(difference[0], "aten.to.dtype")
+    mean = _average(difference[1])
+    if not (widening and mean and mean.terms == wide and (mean.dims, mean.correction) == (outer.dims, 0)):
+        return None
+    dtype, covers_all = tensor_type(narrowing.result).dtype, len(mean.dims) == tensor_type(wide).rank
+    is_round_trip = dtype.is_float and tensor_type(widening[0]).dtype == dtype != tensor_type(wide).dtype == F64
+    if not (is_round_trip and (mean.keepdim or covers_all)):
+        return None
+    return Average(widening[0], outer.dims, outer.correction, outer.keepdim)
+
+
+def _average(value: Value) -> Average | None:
+    """torch-mlir has folded away a division by 1."""
+    quotient = operands_if(value, "aten.div.Scalar")
+    total, divisor = (quotient[0], constant_of(quotient[1])) if quotient else (value, 1)
+    summed = operands_if(total, "aten.sum", "aten.sum.dim_IntList")
+    if not summed or is_value(divisor) or divisor <= 0 or DYNAMIC in (shape := tensor_type(summed[0]).shape):
+        return None
+    dims = (constant_of(summed[1]) if len(summed) > 2 else None) or list(range(len(shape)))
+    if is_value(dims) or any(map(is_value, dims)) or tensor_type(total).dtype != F64:
+        return None
+    dims = wrap_dims(dims, len(shape))
+    correction = math.prod(shape[dim] for dim in dims) - divisor
+    return Average(summed[0], dims, correction, tensor_type(total).rank == len(shape))

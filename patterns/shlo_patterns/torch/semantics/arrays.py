@@ -8,7 +8,7 @@ import numpy as np
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Arithmetic, Scalar, Size, Tensor, product, shape_from
-from shlo_patterns.core.types import DYNAMIC, F32, I32, Array, DType
+from shlo_patterns.core.types import BOOL, DYNAMIC, F32, I32, I64, Array, DType, integer_type
 
 
 def wrap_dim(dim: int, rank: int) -> int:
@@ -16,6 +16,11 @@ def wrap_dim(dim: int, rank: int) -> int:
     if not -max(rank, 1) <= dim < max(rank, 1):
         raise Decline(f"dimension {dim} is out of range for rank {rank}")
     return dim % max(rank, 1)
+
+
+def wrap_dims(dims: int | Sequence[int], rank: int) -> list[int]:
+    """Dimensions counted from the front, in order. A 0-d tensor has none."""
+    return sorted({wrap_dim(dim, rank) for dim in ([dims] if isinstance(dims, int) else dims)}) if rank else []
 
 
 def at_least_1d(x: Tensor) -> Tensor:
@@ -28,6 +33,37 @@ def flatten(x: Tensor) -> Tensor:
 
 def is_narrow_float(dtype: DType) -> bool:
     return dtype.is_float and dtype.bits < 32
+
+
+def opmath(dtype: DType) -> DType:
+    """The type that PyTorch's kernels compute and accumulate in: f32 for the narrow floats."""
+    return F32 if is_narrow_float(dtype) else dtype
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.astype(opmath(x.dtype))
+
+
+def promoted_type(*operands: Arithmetic) -> DType:
+    """`torch.result_type`. A 0-d tensor, and after it a number, counts only if it is of a higher category."""
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    groups = (
+        [x.dtype for x in tensors if x.rank],
+        [x.dtype for x in tensors if not x.rank],
+        [{bool: BOOL, int: I64}.get(type(x), F32) for x in operands if not isinstance(x, Tensor)],
+    )
+    return max((functools.reduce(_promoted_pair, group) for group in groups if group), key=_category)
+
+
+def _category(dtype: DType) -> int:
+    return (dtype.is_bool, dtype.is_integer, dtype.is_float, dtype.is_complex).index(True)
+
+
+def _promoted_pair(lhs: DType, rhs: DType) -> DType:
+    low, high = sorted((lhs, rhs), key=lambda dtype: (_category(dtype), dtype.bits, not dtype.is_unsigned))
+    if low != high and _category(low) == _category(high) and low.bits == high.bits:
+        return F32 if low.is_float else integer_type(min(2 * low.bits, 64))
+    return high
 
 
 def cast(b: Builder, x: Arithmetic, dtype: DType) -> Tensor:
@@ -98,6 +134,11 @@ def crop(b: Builder, x: Tensor, sizes: Sequence[Size]) -> Tensor:
 
 def size_as(b: Builder, size: Size, dtype: DType = I32) -> Tensor:
     return size.astype(dtype) if isinstance(size, Tensor) else b.constant(size, dtype)
+
+
+def as_size(size: Size) -> Size:
+    """A size from one of Torch's integers, which have 64 bits."""
+    return size.astype(I32) if isinstance(size, Tensor) else size
 
 
 def floor_divide(b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:

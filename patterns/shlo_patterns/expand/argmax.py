@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from shlo_patterns.analysis.positions import counts_along
 from shlo_patterns.core.attributes import comparison_direction, integers, is_total_order
@@ -18,6 +18,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, element_type, static_shape
 from shlo_patterns.core.walking import body_of, has_uses
 from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.expand.folding import MAX_IN_ORDER
 
 
 def _extreme(choose: Callable[..., float], *operands: float) -> float:
@@ -42,7 +43,8 @@ class _Search(NamedTuple):
     """Whether the last of equal elements gives the index, rather than the first."""
     value_is_last: bool | None
     """The same for the value, which matters for the two zeros. None if the body applies `kind` to the values."""
-    first_nan_wins: bool
+    nans: Literal["first", "skipped"] | None
+    """Whether the first NaN wins or none does. None if a NaN displaces a number and is displaced in turn."""
 
 
 class ExpandArgmax(Expansion):
@@ -54,16 +56,18 @@ class ExpandArgmax(Expansion):
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         dtype, dim = element_type(op.operands[0]), integers(op, "dimensions")[0]
-        if not self.illegal_forms(op) or static_shape(op.operands[0])[dim] >= 1 << 30:
+        is_short = static_shape(op.operands[0])[dim] <= MAX_IN_ORDER
+        if is_short and not self.illegal_forms(op):
             return
         search = _read_search(body_of(op), dtype.is_float)
         start, first = map(constant_scalar, list(op.operands)[2:])
         is_promoted = [element_type(x) for x in op.results] != [dtype, element_type(op.operands[1])]
         if start is None or first is None or start != identity_of(search.kind, dtype) or first != 0 or is_promoted:
             raise Decline("it does not start from its identity at index 0")
-        # A body under which a NaN can lose is not associative, so its result on NaN is unspecified.
-        contract = Contract(assumes_finite=not search.first_nan_wins)
-        yield Recipe("plain reductions", partial(_by_plain_reductions, op, search, dim), contract)
+        # With no rule for NaN, the result depends on the order of evaluation. We let the first win, as PyTorch does.
+        if search.nans or not is_short:
+            contract = Contract(assumes_finite=not search.nans)
+            yield Recipe("plain reductions", partial(_by_plain_reductions, op, search, dim), contract)
 
 
 def _read_search(body: Block, is_float: bool) -> _Search:
@@ -82,14 +86,15 @@ def _read_search(body: Block, is_float: bool) -> _Search:
     if signs == ((-1, -1) if kind == "maximum" else (1, 1)):
         raise Decline("the body is no argmax or argmin")
     with_nan = [winners(nan, 1.0), winners(1.0, nan), winners(nan, nan)]
-    if (
-        is_float
-        and with_nan[:2] in (["nan 10", "nan 20"], ["1.0 20", "1.0 10"])
-        and with_nan != ["nan 10", "nan 20", "nan 10"]
-    ):
-        raise Decline("the body skips NaN, or takes the last")
+    nans: Literal["first", "skipped"] | None = None
+    if not is_float or with_nan == ["nan 10", "nan 20", "nan 10"]:
+        nans = "first"
+    elif with_nan[1] == "1.0 10":
+        nans = "skipped"
+    elif with_nan[:2] == ["nan 10", "nan 20"]:
+        raise Decline("the body takes the last NaN")
     value_is_last = {(1.0, -1.0): True, (-1.0, 1.0): False}.get((signs[0], signs[1]))
-    return _Search(kind, zeros[0][1] == 20, value_is_last, not is_float or with_nan == ["nan 10", "nan 20", "nan 10"])
+    return _Search(kind, zeros[0][1] == 20, value_is_last, nans)
 
 
 def _run(body: Block, earlier: float, later: float) -> list[Any]:
@@ -117,20 +122,24 @@ def _by_plain_reductions(op: Operation, search: _Search, dim: int, b: Builder, *
     def extreme(x: Tensor) -> Tensor:
         return b.reduce(x, search.kind, identity_of(search.kind, x.dtype), [dim])
 
-    best = extreme(x)
-    is_best = b.equal(x, best.broadcast(x.shape, kept))
+    is_nan, identity = b.not_equal(x, x) if x.dtype.is_float else None, identity_of(search.kind, x.dtype)
+    numbers = b.select(is_nan, identity, x) if is_nan is not None and search.nans == "skipped" else x
+    best = extreme(numbers)
 
     def winner(is_last: bool) -> Tensor:
-        # Back ends differ on whether a maximum passes NaN on, so a NaN is ranked here, below every position.
-        ranks = b.select(is_best, length - 1 - positions if is_last else positions, length)
-        ranks = b.select(b.not_equal(x, x), positions - length, ranks) if x.dtype.is_float else ranks
+        """The element of least rank. A skipped NaN counts as the initial value, which only the first tie goes to."""
+        is_best = b.equal(x if is_last else numbers, best.broadcast(x.shape, kept))
+        ranks = b.select(is_best, length - 1 - positions if is_last else positions, length - 1)
+        ranks_nans = is_nan is not None and search.nans != "skipped"
+        if is_nan is not None and ranks_nans:  # Back ends differ on whether a maximum passes NaN on.
+            ranks = b.select(is_nan, positions - length, ranks)
         rank = b.reduce(ranks, "minimum", identity_of("minimum", I32), [dim])
         position = length - 1 - rank if is_last else rank
-        return b.select(rank < 0, rank + length, position) if x.dtype.is_float else position
+        return b.select(rank < 0, rank + length, position) if ranks_nans else position
 
     index = winner(search.index_is_last)
     if x.dtype.is_float and search.value_is_last is not None and has_uses(op.results[0]):
         source = index if search.value_is_last == search.index_is_last else winner(search.value_is_last)
         is_source = b.equal(positions, source.broadcast(x.shape, kept))
-        best = extreme(b.select(is_source, x, identity_of(search.kind, x.dtype)))
+        best = extreme(b.select(is_source, numbers, identity))
     return [best.astype(operands[0].dtype), index.astype(operands[1].dtype)]

@@ -1,26 +1,31 @@
 """`call` and `composite` as the body of their function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.calls import function_named, functions_called
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
-from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.walking import body_of
+from shlo_patterns.legalize.plans import Planner
+from shlo_patterns.target.budget import Cost
 
 CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 """The ops that run a function, each with the attribute that names it."""
 
 
-class InlineCall(Pattern[Operation]):
+class InlineCall(Planner[Operation]):
     """The body of the function in place of the call."""
 
     root = tuple(CALLS)
 
-    def match(self, op: Operation) -> Operation:
+    def plans(self, op: Operation) -> Iterator[Operation]:
         called_block(op)
-        return op
+        yield op
+
+    def estimate(self, op: Operation) -> Cost:
+        """The function's temporaries are there whether or not it is inlined."""
+        return Cost()
 
     def rewrite(self, op: Operation, b: Builder) -> list[Value]:
         # A nested call of the same kind is most likely illegal too, and each level would take the driver a sweep.

@@ -7,7 +7,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import element_type
+from shlo_patterns.core.types import F32, element_type
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
 
@@ -31,5 +31,6 @@ class ExpandExtremum(Expansion):
 def _extremum(direction: str, b: Builder, x: Tensor, y: Tensor) -> Tensor:
     wins = b.compare(direction, x, y)
     if x.dtype.is_float:  # A NaN wins. The two zeros compare equal, but their reciprocals do not.
-        wins |= b.not_equal(x, x) | (b.equal(x, y) & b.compare(direction, 1 / x, 1 / y))
+        reciprocals = [1 / (z.astype(F32) if z.dtype.bits < 16 else z) for z in (x, y)]
+        wins |= b.not_equal(x, x) | (b.equal(x, y) & b.compare(direction, *reciprocals))
     return b.select(wins, x, y)

@@ -11,7 +11,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import static_shape
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
-_PARTS = 4
+_PARTS = 16
 
 
 class ExpandReverse(Expansion):
@@ -35,7 +35,7 @@ def _reverse(op: Operation, b: Builder, x: Tensor) -> Tensor:
 
 
 def _reverse_rows(b: Builder, rows: Tensor, item: int) -> Tensor:
-    """Reverses each row's items of `item` elements: puts its quarters in reverse order, then reverses them together."""
+    """Reverses each row's items of `item` elements: puts its parts in reverse order, then reverses them together."""
     count, length = rows.shape
     part = max(length // item // _PARTS, 1) * item
     whole = min(length, _PARTS * part)

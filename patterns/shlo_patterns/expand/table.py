@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.pattern import Pattern, roots_of
 from shlo_patterns.expand.argmax import ExpandArgmax
 from shlo_patterns.expand.bit_counts import ExpandLeadingZeros, ExpandPopcnt
 from shlo_patterns.expand.bitwise import ExpandBitwise
@@ -74,4 +74,7 @@ _EXPANSIONS: Sequence[type[Expansion]] = (
 
 
 def expansion_patterns(target: Target, budget: Budget) -> list[Pattern[Any]]:
-    return [*(expansion(target, budget) for expansion in _EXPANSIONS), InlineCall(), RemoveBarrier(), ExpandNatively()]
+    """Leaves out those whose ops are always legal, so that the driver need not stop at every `add`."""
+    patterns: list[Pattern[Any]] = [expansion(target, budget) for expansion in _EXPANSIONS]
+    patterns += [InlineCall(), RemoveBarrier(), ExpandNatively()]
+    return [p for p in patterns if any(root.startswith("chlo.") or target.rules_for(root) for root in roots_of(p))]

@@ -15,7 +15,7 @@ from shlo_patterns.expand.expansion import Expansion, Recipe
 from shlo_patterns.expand.index_select import index_select
 from shlo_patterns.expand.network import Records, first_in_order, stages
 
-_GROUP = 8
+_GROUP = 4
 _MAX_RANKED = 1024
 """The most candidates that are ranked by comparing each with each."""
 
@@ -36,7 +36,7 @@ class ExpandTopK(Expansion):
         contract = order.contract if order else Contract()
         has_integer_keys = order.reads_bits if order else dtype.is_integer
         gathers_freely = not self.target.lacks("gather") and not any(rule.op == "gather" for rule in self.target.rules)
-        if has_integer_keys and gathers_freely and k * _GROUP <= min(_MAX_RANKED, shape[-1] // 4):
+        if has_integer_keys and gathers_freely and k * _GROUP <= min(_MAX_RANKED, shape[-1] // 8):
             yield Recipe("a tournament of groups", partial(_by_groups, k, order), contract)
         if not self.target.lacks("sort.variadic", dtype):
             yield Recipe("a sort", partial(_by_sort, k, order), contract)

@@ -54,7 +54,7 @@ def test_a_branch_that_is_not_taken_does_not_divide_by_zero(division):
 )
 def test_a_branch_that_can_do_harm_is_refused(body, reason):
     with pytest.raises(PassError, match=reason):
-        legalized(branches("if", "i1", body, ADD), ["if"])
+        legalized(branches("if", "i1", body, ADD), ["if", "case"])
 
 
 def chain(depth, last):

@@ -110,6 +110,10 @@ def test_a_short_float_sum_keeps_its_order_and_its_wider_body():
 
 
 SEARCHES = {
+    "strict": """%moves = stablehlo.compare {G}{L}, %x2, %x0 : (T, T) -> P
+        %value = stablehlo.select %moves, %x2, %x0 : P, T
+        %index = stablehlo.select %moves, %x3, %x1 : P, I
+        stablehlo.return %value, %index : T, I""",
     "jax": """%wins = stablehlo.compare {G}T, %x0, %x2 : (T, T) -> P
         %nan = stablehlo.compare NE, %x0, %x0 : (T, T) -> P
         %stays = stablehlo.or %wins, %nan : P
@@ -132,10 +136,13 @@ SEARCHES = {
 
 @pytest.mark.parametrize("dtype", ["f32", "i32", "i1"])
 @pytest.mark.parametrize("is_max", [True, False])
-@pytest.mark.parametrize(("style", "ties"), [("jax", "L"), ("jax", "G"), ("torch-mlir", "L")])
+@pytest.mark.parametrize(
+    ("style", "ties"), [("jax", "L"), ("jax", "G"), ("strict", "T"), ("strict", "E"), ("torch-mlir", "L")]
+)
 def test_argmax_as_plain_reductions(style, ties, is_max, dtype):
     x = draw(np.random.default_rng(0), [3, 200], dtype, 0.8)
-    x = np.nan_to_num(x, posinf=np.inf, neginf=-np.inf) if style == "torch-mlir" else x
+    if style == "torch-mlir":  # It has no rule for NaN, so a short one is folded in order instead.
+        x = np.nan_to_num(np.tile(x, [11, 1]), posinf=np.inf, neginf=-np.inf)
     start = {"f32": ["0x7F800000", "0xFF800000"], "i32": [2**31 - 1, -(2**31)], "i1": ["true", "false"]}[dtype][is_max]
     operands = [tensor(x.shape, dtype), (tensor(x.shape, "i32"), "iota dim = 0")]
     operands += [(tensor([], dtype), f"constant dense<{start}>"), (tensor([], "i32"), "constant dense<0>")]
@@ -243,11 +250,12 @@ def test_pad(seed):
     check(text, illegal, draw(rng, shape, dtype), draw(rng, [], dtype))
 
 
-@pytest.mark.parametrize("length", [0, 1, 2, 5, 8, 9, 67, 1000])
+@pytest.mark.parametrize("length", [0, 1, 2, 5, 8, 9, 67, 4100])
 def test_reverse_and_iota(length):
     x = np.arange(6 * length, dtype=np.int32).reshape(2, length, 3)
     type_ = tensor(x.shape, "i32")
     assert (
-        len(op_names(check(generic("reverse", [type_], [type_], f"dimensions = {array([1, 2])}"), ["reverse"], x))) < 70
+        len(op_names(check(generic("reverse", [type_], [type_], f"dimensions = {array([1, 2])}"), ["reverse"], x)))
+        < 120
     )
     check(generic("iota", [], [tensor(x.shape, "f32")], "iota_dimension = 1"), ["iota", "broadcast_in_dim"])

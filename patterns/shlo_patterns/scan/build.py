@@ -12,6 +12,7 @@ from shlo_patterns.emit.scans import StepFunctions, every_state, last_state, pad
 from shlo_patterns.scan.algebras.algebra import Algebra
 from shlo_patterns.scan.algebras.packing import pack, unpack
 from shlo_patterns.scan.batching.bands import with_window
+from shlo_patterns.scan.batching.scatters import with_scatters
 from shlo_patterns.scan.batching.values import BatchedValues
 from shlo_patterns.scan.marks import mark_finished
 from shlo_patterns.scan.plan import ScanPlan, Stage, is_moving
@@ -26,7 +27,7 @@ def solve(b: Builder, plan: ScanPlan, initials: Sequence[Tensor]) -> list[Tensor
     loop, chunk = plan.loop, plan.chunk or plan.loop.steps
     start = BatchedValues(b, range(1), dict(zip(loop.initials, initials, strict=True)))
     states = [state for component in loop.components for state in component.states if state.before.size]
-    changing = [result for result in loop.results if result.stores or result.node.varies]
+    changing = [result for result in loop.results if result.is_written or result.node.varies]
 
     def run(values: BatchedValues, carries: Sequence[Tensor]) -> list[Tensor]:
         solver = _Solver(plan, values, dict(zip(states, carries, strict=False)))
@@ -34,7 +35,7 @@ def solve(b: Builder, plan: ScanPlan, initials: Sequence[Tensor]) -> list[Tensor
         return [*map(solver.next_past, states), *arrays]
 
     carries = [start.at(range(state.delay)).full(state.past(state.delay)) for state in states]
-    carries += [start.single(x.node) if x.stores else b.full(x.node.shape, 0, x.node.dtype) for x in changing]
+    carries += [start.single(x.node) if x.is_written else b.full(x.node.shape, 0, x.node.dtype) for x in changing]
     looped = loop.steps // chunk if loop.steps >= 2 * chunk and carries and not plan.unrolls_chunks else 0
     if looped:
         carries = b.for_loop(looped, carries, lambda index, *rest: run(start.at(range(chunk), index * chunk), rest))
@@ -42,7 +43,7 @@ def solve(b: Builder, plan: ScanPlan, initials: Sequence[Tensor]) -> list[Tensor
     for first in range(looped * chunk, loop.steps, chunk):
         carries = run(start.at(range(first, min(first + chunk, loop.steps))), carries)
     arrays = iter(carries[len(states) :])
-    return [next(arrays) if x.stores or x.node.varies else start.single(x.node) for x in loop.results]
+    return [next(arrays) if x.is_written or x.node.varies else start.single(x.node) for x in loop.results]
 
 
 class _Solver:
@@ -74,7 +75,7 @@ class _Solver:
         return self._b.concatenate([past[afters.shape[0] :], afters[-state.delay :]], 0).broadcast(past.shape)
 
     def result(self, result: Result, array: Tensor) -> Tensor:
-        array = array if result.stores else self._last(result.node)
+        array = with_scatters(self._values, array, result.scatters) if result.is_written else self._last(result.node)
         for store in result.stores:
             if is_moving(store):
                 array = self._values.stored(array, store) if store.value.size else array

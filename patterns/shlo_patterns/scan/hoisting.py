@@ -25,7 +25,7 @@ def hoisting_plan(loop: Loop, options: ScanOptions, why_kept: str) -> ScanPlan:
     """Declines a loop that has nothing worth taking out."""
     nodes = step_nodes(loop)
     is_plain = all(component.delay == 1 for component in loop.components) and not has_branches(nodes)
-    if loop.steps < _FEWEST_STEPS or not is_plain or not (loop.exact or options.reassociate):
+    if loop.steps < _FEWEST_STEPS or loop.scatters or not is_plain or not (loop.exact or options.reassociate):
         raise Decline(why_kept)
     needed = frozenset(batched_nodes(loop))
     sums = [c for c in loop.components if options.reassociate and _is_worth_summing(c, needed)]

@@ -20,6 +20,8 @@ from shlo_patterns.scan.chunks import fitted
 from shlo_patterns.scan.footprint import Footprint, footprint_of
 from shlo_patterns.scan.hoisting import hoisting_plan
 from shlo_patterns.scan.marks import copy_marks, is_finished, user_mark
+from shlo_patterns.scan.masking import ChunkLoop, MaskLoop
+from shlo_patterns.scan.nests import ExposeIndexRanges, SplitCounter
 from shlo_patterns.scan.options import F64Use, ScanOptions
 from shlo_patterns.scan.plan import ScanPlan, plan_for
 from shlo_patterns.scan.unrolling import UnrollBoundedLoop
@@ -38,8 +40,8 @@ class RaiseLoop(Pattern[Raising]):
 
     root = "stablehlo.while"
 
-    def __init__(self, options: ScanOptions) -> None:
-        self._options = options
+    def __init__(self, options: ScanOptions, *, hoists: bool = True) -> None:
+        self._options, self._hoists = options, hoists
 
     def concerns(self, op: Operation) -> bool:
         return not (self._options.loops_are_legal and is_finished(op))
@@ -61,7 +63,7 @@ class RaiseLoop(Pattern[Raising]):
         try:
             return Raising(loop, fitted(plan_for(analysed, options), options, measure))
         except Decline as reason:
-            if options.loops_are_legal:
+            if options.loops_are_legal and self._hoists:
                 with contextlib.suppress(Decline):
                     return Raising(loop, fitted(hoisting_plan(analysed, options, str(reason)), options, measure))
             raise
@@ -133,7 +135,13 @@ class ExpandChloScan(Pattern[Operation]):
 
 def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
     raising = RaiseLoop(options)
-    return [raising] if options.form == "chlo" else [raising, ExpandChloScan(raising)]
+    # Hoisting alone is no reason to restate a loop.
+    whole = RaiseLoop(options, hoists=False)
+    masking = MaskLoop(whole, options)
+    exposing = ExposeIndexRanges([whole, masking])
+    patterns: list[Pattern[Any]] = [raising, masking, SplitCounter([whole]), exposing]
+    patterns.append(ChunkLoop(whole, options, exposing))
+    return patterns if options.form == "chlo" else [*patterns, ExpandChloScan(raising)]
 
 
 def loop_removal_patterns(
@@ -144,11 +152,14 @@ def loop_removal_patterns(
     lacks_f64 = any(target.lacks(name, F64) for name in ("convert", "multiply", "add", "select", "reduce"))
     f64: F64Use = "never" if lacks_f64 else "for matrices"
     options = ScanOptions(reassociate=reassociate, budget=budget, f64=f64, loops_are_legal=False)
+    last_resort = replace(options, is_last_resort=True)
     return [
         RaiseLoop(options),
+        MaskLoop(RaiseLoop(options), options),
         UnrollLoop(unroll_limit, budget.ops),
         UnrollBoundedLoop(unroll_limit, budget.ops),
-        RaiseLoop(replace(options, is_last_resort=True)),
+        RaiseLoop(last_resort),
+        MaskLoop(RaiseLoop(last_resort), last_resort),
         ExpandChloScan(None),
     ]
 

@@ -66,10 +66,12 @@ class ScanPlan:
 
     @property
     def reorders_floats(self) -> bool:
-        return not self.loop.exact or any(algebra.reorders for algebra in self.algebras)
+        sums = any(scatter.reorders_floats for scatter in self.loop.scatters)
+        return not self.loop.exact or sums or any(algebra.reorders for algebra in self.algebras)
 
     def __str__(self) -> str:
         parts = [_describe(stage, stage.algebra) for stage in self.stages if stage.algebra]
+        parts += [f"a scatter ({scatter.kind})" for scatter in self.loop.scatters]
         summary = f"{self.loop.steps} steps raised to {', '.join(dict.fromkeys(parts)) or 'a map'}"
         if self.serial:
             count = len(self.serial.products)
@@ -154,6 +156,8 @@ def _require_exact(loop: Loop, algebras: Mapping[Component, Algebra]) -> None:
     for algebra in algebras.values():
         if algebra.reorders:
             raise Decline(f"a scan would reorder the float arithmetic of {algebra.reorders}, and reassociate is off")
+    for scatter in (scatter for scatter in loop.scatters if scatter.reorders_floats):
+        raise Decline(f"a scatter may reorder the float arithmetic of {scatter.access}, and reassociate is off")
     if not loop.exact:
         raise Decline("it adds zeros to a whole array, which changes -0, and reassociate is off")
 
@@ -161,7 +165,7 @@ def _require_exact(loop: Loop, algebras: Mapping[Component, Algebra]) -> None:
 def step_nodes(loop: Loop) -> list[Node]:
     """All that a step computes."""
     afters = (state.after for component in loop.components for state in component.states)
-    return in_order([*afters, *_last_values(loop)])
+    return in_order([*afters, *_last_values(loop), *(x for scatter in loop.scatters for x in scatter.nodes)])
 
 
 def batched_nodes(loop: Loop) -> list[Node]:
@@ -175,6 +179,7 @@ def _roots(loop: Loop) -> list[Node]:
     """The values of every step that a result or another component needs."""
     solved = {state.after for component in loop.components if component.cycle for state in component.states}
     roots = [store.value for result in loop.results for store in result.stores if is_moving(store)]
+    roots += [node for scatter in loop.scatters for node in scatter.nodes]
     roots += [node for node in _last_values(loop) if node not in solved and node.has_state]
     for component in loop.components:
         roots += _inputs(component)

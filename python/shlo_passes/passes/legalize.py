@@ -102,6 +102,11 @@ class Legalize(Pass):
         """Only the families that are needed are imported, and most modules need few."""
         # Loops go first: a recurrence is recognized by the very slices and scatters that may be illegal.
         phases = [self._loop_patterns(target) if illegal & LOOPS else [], self._op_patterns(target)]
+        if phases[0]:
+            from shlo_patterns.scan.nests import ExposeIndexRanges
+
+            # What limits a loop may lie outside it, in a call that is legal and so is never offered.
+            driver.apply(module, [ExposeIndexRanges([x for x in phases[0] if x.root == "stablehlo.while"])])
         legalizer = Legalizer(target, self._budget(), [*itertools.chain(*phases)], self.allow_inexact)
         if any(rule.is_about_tensors for rule in target.rules):
             from shlo_patterns.retype.stages import Retyping

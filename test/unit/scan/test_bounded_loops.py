@@ -13,7 +13,7 @@ from support import assert_same_bits, interpret, op_names, rewritten
 COUNTS = [-3, 0, 1, 2, 5, 6, 27]
 
 
-def mix(h, i):
+def mix(i, h):
     """A step that fits no algebra."""
     return h * h + i
 
@@ -28,7 +28,7 @@ def collatz(i, h):
 
 def with_flag(n):
     def step(c):
-        return c[0] + 1, mix(c[1], n), (c[0] + 1 >= 5) | (c[1] > 99)
+        return c[0] + 1, mix(n, c[1]), (c[0] + 1 >= 5) | (c[1] > 99)
 
     return lax.while_loop(lambda c: ~c[2], step, (0, n, False))
 
@@ -43,9 +43,9 @@ BOUNDED = {
     "from any start": (lambda n: lax.fori_loop(n, n + jnp.clip(n, 0, 4), mix, n), 4),
     "count of a mask": (lambda n: lax.fori_loop(0, (jnp.arange(6) < n).sum(), mix, n), 6),
     "up to an argmax": (lambda n: lax.fori_loop(0, (jnp.arange(6) == n).argmax(), mix, n), 5),
-    "falling": (until(lambda i, h: (i >= -9) & (h < 999), lambda i, h: (i - 2, mix(h, i))), 5),
-    "uneven strides": (until(lambda i, h: i < 6, lambda i, h: (i + 1 + (h & 1), mix(h, i))), 6),
-    "digits": (until(lambda i, h: h > 0, lambda i, h: (mix(i, h), h // 10)), 10),
+    "falling": (until(lambda i, h: (i >= -9) & (h < 999), lambda i, h: (i - 2, mix(i, h))), 5),
+    "uneven strides": (until(lambda i, h: i < 6, lambda i, h: (i + 1 + (h & 1), mix(i, h))), 6),
+    "digits": (until(lambda i, h: h > 0, lambda i, h: (mix(h, i), h // 10)), 10),
     "carried flag": (with_flag, 5),
     "vmap": (lambda n: jax.vmap(until(lambda i, h: (i < 8) & (h != 1), collatz))(n + jnp.arange(3)), 8),
     "greatest divisor": (until(lambda i, h: (i < 4) & (h != 0), lambda i, h: (i + 1, lax.rem(jnp.int32(30), h))), 4),
@@ -54,8 +54,8 @@ UNBOUNDED = {
     "any count": lambda n: lax.fori_loop(0, n, mix, n),
     "any start": lambda n: lax.fori_loop(n, 5, mix, n),
     "either test": until(lambda i, h: (i < 8) | (h != 1), collatz),
-    "may stand still": until(lambda i, h: i < 6, lambda i, h: (i + (h & 1), mix(h, i))),
-    "may step over": until(lambda i, h: (i != 5) & (h > 0), lambda i, h: (i + 2, mix(h, i))),
+    "may stand still": until(lambda i, h: i < 6, lambda i, h: (i + (h & 1), mix(i, h))),
+    "may step over": until(lambda i, h: (i != 5) & (h > 0), lambda i, h: (i + 2, mix(i, h))),
     "length may wrap": lambda n: lax.fori_loop(n, n + jnp.minimum(n, 4), mix, n),
 }
 

@@ -308,20 +308,13 @@ KEPT = {
     "wrapping queue": (scan(lambda h, x: jnp.maximum(h + x, 0), 0), "may wrap", "i32:9"),
     "wrapping byte": (scan(lambda h, x: jnp.maximum(h + x, 3), jnp.int8(0)), "may wrap", "b:300"),
     "unsigned queue": (scan(lambda h, x: jnp.maximum(h - x, 0), jnp.uint32(1)), "may wrap", "b:9"),
-    "run-time count": (lambda n, x: fori(0, n, lambda i, x: x + 1)(x), "only at run time", "i32:", "f32:"),
     "early exit": (lambda x: lax.while_loop(lambda x: x < 9, lambda x: 2 * x, x), "exit depends", "f32:"),
     "counter wraps": (counted(jnp.int8(0), lambda i: i < 127, 2, lambda i, x: x + 1), "wraps", "f32:"),
     "clamped": (fori(1, 12, lambda i, x: put(x, window(x, i - 1, 1), i)), "would clamp", "f32:9"),
-    "dropped": (fori(1, 12, lambda i, x: x.at[i].add(1)), "would clamp", "f32:9"),
     "halving index": (fori(1, 9, lambda i, x: x.at[i].add(x[i // 2])), "constant stride", "i32:9"),
     "crossing": (fori(0, 9, lambda i, x: x.at[i].add(x[8 - i])), "constant lag", "i32:9"),
     "whole array": (fori(0, 9, lambda i, x: x.at[i].set(x.sum())), "the whole of an array", "i32:9"),
     "pointer chase": (lambda t: fori(0, 9, lambda i, k: t[k])(0), "depends on the state", "i32:9"),
-    "compaction": (
-        lambda x: fori(0, 9, lambda i, c: (c[0].at[c[1]].set(x[i]), c[1] + (x[i] > 0)))((x, 0)),
-        "depends on the state",
-        "i32:9",
-    ),
     "large state": (invariant_dense, "the limit is 128", "f32:129x129", "f32:3x129"),
     "effect": (fori(0, 9, lambda i, x: (jax.debug.print("{}", x), x + 1)[1]), "stablehlo.custom_call", "f32:"),
 }
@@ -343,7 +336,7 @@ def test_raised_on_xla(name):
 def test_kept(name):
     function, reason, *specs = KEPT[name]
     text, _ = case(function, specs)
-    after, [remark] = rewritten(text, "raise-scan")
+    after, [remark, *_] = rewritten(text, "raise-scan")
     assert op_names(after) == op_names(text)
     assert reason in remark.message
 

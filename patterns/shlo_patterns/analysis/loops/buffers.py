@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, static_starts
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, static_starts, writes_near
 from shlo_patterns.analysis.loops.progressions import Progression, progression_of
-from shlo_patterns.analysis.loops.updates import history
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import Shape
 
@@ -92,7 +91,8 @@ class Buffer:
 
     def __init__(self, graph: Graph, initial: Node, writes: Sequence[Node], steps: int) -> None:
         self._graph, self._initial, self._steps = graph, initial, steps
-        self._writes = [Window.of(write) for write in writes]
+        assert writes[-1].chain
+        self._writes, self._chain = [Window.of(write) for write in writes], writes[-1].chain
         self._delayed: dict[tuple[int, int], Node] = {}
         for window in self._writes:
             window.require_regular()
@@ -147,13 +147,13 @@ class Buffer:
 
     def _newest_first(self, read: Window) -> Iterator[tuple[Window, int, int]]:
         """The writes that may reach a read: each with its lag, and with its index if that is positive."""
-        for write in reversed(history(read.access.operands[0])[1]):
-            if self._in_step(read, window := Window.of(write)):
+        for access in reversed(writes_near(read.access.operands[0], read.starts, read.shape)):
+            if self._in_step(read, window := Window.of(access)):
                 yield window, 0, 0
         earlier = [
             (write, lag, index)
-            for index, write in enumerate(self._writes)
-            if self._in_step(read, write)
+            for index in self._chain.near(read.starts, read.shape, len(self._writes), earlier=True)
+            if self._in_step(read, write := self._writes[index])
             for lag in self._lags(read, write)
         ]
         yield from sorted(earlier, key=lambda found: (found[1], -found[2]))

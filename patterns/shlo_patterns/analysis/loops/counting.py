@@ -27,7 +27,8 @@ def trip_count(reader: Reader, condition: Node, carries: Sequence[Carry]) -> int
                 return step
         if following is None or outcome(step, following - step) != Progression(1):
             break
-    tests = [node for node in in_order([condition]) if node.kind == "compare" and at_first.of(node) is None]
+    comparisons = [node for node in in_order([condition]) if node.kind == "compare"]
+    tests = [node for node in comparisons if any(not x or x.terms for x in map(at_first.of, node.operands))]
     steady = counters(reader, carries, 2)
     states = frozenset(c.before for c in carries if c.before not in steady and not _is_shifted(c))
     culprit = next(iter(tests), condition)
@@ -59,9 +60,9 @@ def _guess_counters(reader: Reader, carries: Sequence[Carry]) -> dict[Node, Prog
     first = {carry.before: value for carry in carries if (value := constants.of(carry.initial))}
     second = _evaluated(reader, 1, first, [carry.after for carry in carries if carry.before in first])
     return {
-        before: Progression(first[before].start, value.start - first[before].start)
+        before: first[before] + Progression(0, stride.start)
         for before, after, _ in carries
-        if before in first and (value := second.of(after))
+        if before in first and (value := second.of(after)) and (stride := value - first[before]).is_constant
     }
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shlo_patterns.analysis.loops.write_chains import WriteChain
 from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE, MOVED_OPERANDS
@@ -54,6 +55,9 @@ class Node:
     """The variables among its operands, however indirect. See `depends_on`."""
     varies: bool
     """Whether it can differ from step to step."""
+    chain: WriteChain | None = None
+    chain_length: int = 0
+    """For a write: it is the last of this many at the start of `chain`."""
 
     @property
     def op(self) -> Operation:
@@ -103,6 +107,10 @@ class Node:
         return self.kind in _ELEMENTWISE
 
     @property
+    def is_progression(self) -> bool:
+        return self.kind in (Kind.NUMBER, Kind.COUNTER)
+
+    @property
     def has_state(self) -> bool:
         return self.kind == Kind.VARIABLE or bool(self.variables)
 
@@ -136,6 +144,17 @@ def picked_operands(node: Node) -> Sequence[Node]:
     return node.operands[MOVED_OPERANDS.get(f"stablehlo.{_OP_OF_KIND.get(node.kind, node.kind)}", slice(0))]
 
 
+def history(array: Node) -> tuple[Node, list[Node]]:
+    """The array that a chain of writes starts from, and the writes in order."""
+    return (array.chain.array, array.chain.writes[: array.chain_length]) if array.chain else (array, [])
+
+
+def writes_near(array: Node, starts: Sequence[Node], shape: Sequence[int]) -> list[Node]:
+    """Those of the writes in an array's history that may reach a window, in order."""
+    chain = array.chain
+    return [chain.writes[place] for place in chain.near(starts, shape, array.chain_length)] if chain else []
+
+
 def static_starts(starts: Sequence[Node]) -> list[int] | None:
     return [start.number for start in starts] if all(start.kind == Kind.NUMBER for start in starts) else None
 
@@ -165,16 +184,23 @@ class Graph:
             return operands[0]
         if kind == Kind.WRITE and operands[1].shape == shape:
             return operands[1]
+        if kind == "select" and operands[1] is operands[2]:
+            return operands[1]
         if kind == "concatenate" and len(operands) == 1:
             return operands[0]
         key = (kind, *operands, shape, dtype.name, *params)
         if key not in self._nodes:
             variables = frozenset[Node]().union(*([x] if x.kind == Kind.VARIABLE else x.variables for x in operands))
             varies = kind in (Kind.VARIABLE, Kind.COUNTER) or any(operand.varies for operand in operands)
-            serial = next(self._serials)
-            self._nodes[key] = Node(
-                kind, tuple(operands), shape, dtype, tuple(params), value, serial, variables, varies
-            )
+            chain, length = None, 0
+            if kind == Kind.WRITE:
+                array = operands[0]
+                chain = (array.chain or WriteChain(array)).with_room_after(array.chain_length)
+                length = array.chain_length + 1
+            facts = next(self._serials), variables, varies, chain, length
+            self._nodes[key] = Node(kind, tuple(operands), shape, dtype, tuple(params), value, *facts)
+            if chain:
+                chain.append(self._nodes[key])
         return self._nodes[key]
 
     def with_operands(self, node: Node, operands: Sequence[Node]) -> Node:
@@ -189,11 +215,11 @@ class Graph:
             new[node] = replace(node, self.with_operands(node, [new[operand] for operand in node.operands]))
         return [new[root] for root in roots]
 
-    def variable(self, like: Node) -> Node:
-        return self.make(Kind.VARIABLE, [], like.shape, like.dtype, [next(self._serials)])
+    def variable(self, like: Node, shape: Sequence[int] | None = None) -> Node:
+        return self.make(Kind.VARIABLE, [], like.shape if shape is None else shape, like.dtype, [next(self._serials)])
 
     def number(self, number: Scalar, dtype: DType = I32) -> Node:
-        return self.make(Kind.NUMBER, [], (), dtype, [number])
+        return self.make(Kind.NUMBER, [], (), dtype, [number, repr(number)] if dtype.is_float else [number])  # -0 == 0
 
     def counter(self, start: int, stride: int, dtype: DType = I32) -> Node:
         return self.make(Kind.COUNTER, [], (), dtype, [start, stride]) if stride else self.number(start, dtype)
@@ -221,6 +247,8 @@ class Graph:
     def read(self, array: Node, starts: Sequence[Node], shape: Sequence[int], value: Value | None = None) -> Node:
         """A window of an array, taken straight from the part of the array that holds it."""
         at = static_starts(starts)
+        if at is not None and array.chain:
+            array = [array.chain.array, *writes_near(array, starts, shape)][-1]
         for part, corner in _parts_of(array) if at is not None and 0 not in shape else ():
             offsets = [start - low for start, low in zip(at or (), corner, strict=True)]
             spans = list(zip(offsets, shape, part.shape, strict=True))

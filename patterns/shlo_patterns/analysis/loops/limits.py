@@ -27,6 +27,11 @@ class CounterTest(NamedTuple):
     """What a step may add to the carry. It holds no zero."""
 
 
+def _counts_up(test: CounterTest) -> bool:
+    """Whether it is the test of a `fori_loop`."""
+    return test.increments == (1, 1) and test.is_strict and not test.offset and not test.end.varies
+
+
 class StepLimits:
     """What a loop's condition shows about its number of steps."""
 
@@ -48,25 +53,36 @@ class StepLimits:
         low, high = self._increments(carry.before, carry.after) or (0, 0)
         return low if low == high != 0 and not carry.before.shape else None
 
-    def stays_false(self, steps: int) -> bool:
-        """Whether the condition, once false, is false for the rest of `steps` steps if the counters go on."""
+    def stays_false(self, steps: int, first: int | None = None) -> bool:
+        """Whether the condition, once false, is false for the rest of `steps` steps if the counters go on.
+
+        `first` replaces the initial value of a loop's one counter.
+        """
+
+        def never_wraps(test: CounterTest) -> bool:
+            distance = (self.stride_of(test.carry) or 0) * steps
+            reach = self._reach(test, distance) if first is None else [first + test.offset + x for x in (0, distance)]
+            return bool(self.stride_of(test.carry)) and fits((min(reach), max(reach)), test.carry.before)
+
         varying = [node for node, _ in self._tests if node.varies]
         are_orders = all(node.kind == "compare" and node.direction not in ("EQ", "NE") for node in varying)
-        return (
-            are_orders
-            and len(varying) == len(self.counter_tests)
-            and all(
-                (stride := self.stride_of(test.carry))
-                and not test.end.varies
-                and all(fits((x, x), test.carry.before) for x in self._reach(test, stride * steps))
-                for test in self.counter_tests
-            )
-        )
+        steady = [test for test in self.counter_tests if not test.end.varies and never_wraps(test)]
+        return are_orders and len(varying) == len(steady)
+
+    def lane_test(self, steps: int) -> CounterTest | None:
+        """For a `fori_loop` under `vmap`, in which each lane counts up to an end of its own: that test."""
+        if self._mask is None or len(self._tests) != 1 or len(self.counter_tests) != 1:
+            return None
+        [test] = self.counter_tests
+        reach = self._reach(test, steps)
+        is_plain = _counts_up(test) and test.end.dtype == test.carry.before.dtype
+        return test if is_plain and fits((min(reach), max(reach)), test.end) else None
 
     def _reach(self, test: CounterTest, distance: int) -> list[int]:
         return [x + test.offset + moved for x in self.ranges.of(test.carry.initial) for moved in (0, distance)]
 
-    def steps_allowed_by(self, test: CounterTest) -> int:
+    def steps_allowed_by(self, test: CounterTest, *, from_any_start: bool = False) -> int:
+        """With `from_any_start`, the number of values that the counter takes in all runs together."""
         # A falling counter is a rising one, with every number negated.
         sign = 1 if test.increments[0] > 0 else -1
         slowest, fastest = sorted(sign * x for x in test.increments)
@@ -76,7 +92,7 @@ class StepLimits:
         if last + fastest > max(sign * x for x in before.dtype.limits):
             return _NO_LIMIT + 1  # The counter may wrap around, and pass the test again.
         steps = max((last - first) // slowest + 1, 0)
-        if test.increments == (1, 1) and test.is_strict and not test.offset and not test.end.varies:
+        if _counts_up(test) and not from_any_start:
             return min(steps, self._distance(test.carry.initial, test.end))
         return steps
 

@@ -1,16 +1,20 @@
 """`Loop`: a `while` as a number of steps, groups of states, and the way to each of its results."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shlo_patterns.analysis.loops.buffers import Buffer, State
+from shlo_patterns.analysis.loops.buffers import Buffer, State, Window
 from shlo_patterns.analysis.loops.carries import LoopGraph
 from shlo_patterns.analysis.loops.components import Component, components_of
 from shlo_patterns.analysis.loops.counting import counters, trip_count
-from shlo_patterns.analysis.loops.graph import Kind, Node, in_order
+from shlo_patterns.analysis.loops.frames import frames_of, within_frames
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, history, in_order
 from shlo_patterns.analysis.loops.progressions import Progression, Progressions
+from shlo_patterns.analysis.loops.reading import Reader
+from shlo_patterns.analysis.loops.scatters import Scatter, scatters_of
 from shlo_patterns.analysis.loops.stores import Store, stores_of
-from shlo_patterns.analysis.loops.updates import WindowRestriction, history
+from shlo_patterns.analysis.loops.updates import WindowRestriction
 from shlo_patterns.analysis.loops.windows import Simplifier
 from shlo_patterns.core.attributes import comparison_direction
 from shlo_patterns.core.constants import constant_scalar
@@ -27,6 +31,12 @@ class Result:
 
     node: Node
     stores: Sequence[Store] = ()
+    scatters: Sequence[Scatter] = ()
+    """In place of stores, for writes at computed addresses."""
+
+    @property
+    def is_written(self) -> bool:
+        return bool(self.stores or self.scatters)
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,12 @@ class Loop:
     results: Sequence[Result]
     exact: bool
     """False if the sign of a zero may be lost."""
+    reader: Reader
+    """It has the graph, and the definitions of the values from before the loop."""
+
+    @property
+    def scatters(self) -> list[Scatter]:
+        return [scatter for result in self.results for scatter in result.scatters]
 
 
 class CountedLoop(LoopGraph):
@@ -52,57 +68,92 @@ class CountedLoop(LoopGraph):
         super().__init__(op)
         self.steps = trip_count(self.reader, self.test, [*self.changing.values()])
 
+    def counters(self) -> dict[Node, Progression]:
+        return counters(self.reader, [*self.changing.values()], self.steps)
+
     def analyse(self) -> Loop:
         """Takes apart a loop of two steps or more."""
         if self.reader.obstacles:
             raise Decline(self.reader.obstacles[0])
-        known = counters(self.reader, [*self.changing.values()], self.steps)
+        known = self.counters()
         afters = self._simplified(known, self.steps)
-        try:
-            return self._streamed(afters, known, 0)
-        except Decline:
-            skipped = _steps_with_negative_indices(afters)
-            if not 0 < skipped <= min(_MAX_SKIPPED, self.steps - 2):
-                raise
-        known = {before: counter + counter.stride * skipped for before, counter in known.items()}
-        return self._streamed(self._simplified(known, self.steps - skipped), known, skipped)
+        skipped = _steps_with_negative_indices(afters)
+        if 0 < skipped <= min(_MAX_SKIPPED, self.steps - 2):
+            with contextlib.suppress(Decline):
+                return self._streamed(afters, known, 0, may_scatter=False)
+            with contextlib.suppress(Decline):
+                later = {before: counter + counter.stride * skipped for before, counter in known.items()}
+                return self._streamed(self._simplified(later, self.steps - skipped), later, skipped)
+        return self._streamed(afters, known, 0)
 
     def _simplified(self, known: dict[Node, Progression], steps: int) -> list[Node]:
         simplify = Simplifier(self.reader, Progressions(self.reader, steps, known))
         return self.graph.rebuild([carry.after for carry in self.carries], simplify)
 
-    def _streamed(self, afters: Sequence[Node], known: dict[Node, Progression], skipped: int) -> Loop:
+    def _streamed(
+        self, afters: Sequence[Node], known: dict[Node, Progression], skipped: int, *, may_scatter: bool = True
+    ) -> Loop:
         graph, steps, restrict = self.graph, self.steps - skipped, WindowRestriction(self.graph)
         befores = [carry.before for carry in self.carries]
         initials = [graph.make(Kind.INITIAL, [], x.shape, x.dtype, [index]) for index, x in enumerate(befores)]
-        afters = graph.rebuild(afters, restrict)
+        given, afters = afters, graph.rebuild(afters, restrict)
         used_whole = _used_whole(afters, befores)
-        buffers = {}
-        for before, after, initial in zip(befores, afters, initials, strict=True):
-            array, writes = history(after)
-            moving = next((write for write in writes if any(start.varies for start in write.starts)), None)
-            if array is before and writes and before not in used_whole:
+        arrays = [x for x, after in zip(befores, afters, strict=True) if after.chain and after.chain.array is x]
+        frames = frames_of(graph, afters, [array for array in arrays if array not in used_whole], steps)
+        afters = within_frames(graph, afters, frames)
+        buffers: dict[Node, Buffer] = {}
+        scattered: dict[Node, Sequence[Scatter]] = {}
+        for index, (before, initial) in enumerate(zip(befores, initials, strict=True)):
+            writes = history(afters[index])[1] if before in arrays else []
+            if (
+                may_scatter
+                and not _are_regular(graph, writes, steps)
+                and (found := _scatters(graph, before, given, index))
+            ):
+                scattered[before], afters[index] = found, before
+            elif before in frames and writes:
+                buffers[frames[before].variable] = Buffer(graph, frames[before].of(initial), writes, steps)
+            elif writes and before not in used_whole:
                 buffers[before] = Buffer(graph, initial, writes, steps)
-            elif array is before and moving:
-                raise Decline(f"{used_whole[before]} uses the whole of an array that {moving} fills step by step")
+            elif moving := [write for write in writes if any(start.varies for start in write.starts)]:
+                raise Decline(f"{used_whole[before]} uses the whole of an array that {moving[0]} fills step by step")
 
         def resolved(_: Node, node: Node) -> Node:
             buffer = buffers.get(history(node.operands[0])[0]) if node.kind == Kind.READ else None
             return buffer.resolve(node) if buffer else node
 
+        parts = [node for found in scattered.values() for scatter in found for node in scatter.nodes]
+        roots = [*afters, *within_frames(graph, graph.rebuild(parts, restrict), frames)]
+        new = dict(zip([*afters, *parts], graph.rebuild(roots, resolved), strict=True))
         states, results = [], []
-        for before, after, initial in zip(befores, graph.rebuild(afters, resolved), initials, strict=True):
-            if before in buffers:
+        for before, after, initial in zip(befores, map(new.__getitem__, afters), initials, strict=True):
+            frame = frames.get(before)
+            if before in scattered:
+                results.append(Result(initial, scatters=[x.with_nodes(new) for x in scattered[before]]))
+            elif buffer := buffers.get(frame.variable if frame else before):
                 writes = history(after)[1]
-                states += buffers[before].states(writes)
-                results.append(Result(initial, stores_of(graph, writes, steps)))
+                states += buffer.states(writes)
+                stores = stores_of(graph, writes, steps)
+                results.append(Result(initial, [Store(x, frame.outside(at)) for x, at in stores] if frame else stores))
             else:
                 results.append(Result(after))
                 if before.kind == Kind.VARIABLE and before not in known:
                     states.append(_carried(before, after, initial))
         sources = {} if skipped else {x: carry.initial for x, carry in zip(initials, self.carries, strict=True)}
         components = components_of(graph, states)
-        return Loop(skipped, steps, initials, sources, components, results, not restrict.drops_added_zeros)
+        return Loop(skipped, steps, initials, sources, components, results, not restrict.drops_added_zeros, self.reader)
+
+
+def steps_inside_arrays(loop: LoopGraph) -> int | None:
+    """For a loop with any condition: how many steps it can take before a counter leads a window out of its array."""
+    known = counters(loop.reader, [*loop.changing.values()], 2)
+    simplify, room = Simplifier(loop.reader, Progressions(loop.reader, 2, known)), []
+    for node in in_order(loop.graph.rebuild([carry.after for carry in loop.carries], simplify)):
+        if node.kind in (Kind.READ, Kind.WRITE):
+            for start, size, whole in zip(node.starts, Window.of(node).shape, node.operands[0].shape, strict=True):
+                if start.stride:
+                    room.append((whole - size - start.number if start.stride > 0 else -start.number) // start.stride)
+    return min(room) + 1 if room else None
 
 
 def has_trip_count(op: Operation) -> bool:
@@ -121,6 +172,23 @@ def has_trip_count(op: Operation) -> bool:
     except Decline:
         return False
     return True
+
+
+def _are_regular(graph: Graph, writes: Sequence[Node], steps: int) -> bool:
+    """Whether there are writes, and they can be done as bands of windows."""
+    try:
+        for write in writes:
+            Window.of(write).require_regular()
+        return bool(stores_of(graph, writes, steps))
+    except Decline:
+        return False
+
+
+def _scatters(graph: Graph, before: Node, afters: Sequence[Node], index: int) -> Sequence[Scatter]:
+    """The writes to a carry as scatters, if no other carry reads it."""
+    found = scatters_of(graph, before, afters[index]) if before.kind == Kind.VARIABLE else ()
+    others = [*afters[:index], *afters[index + 1 :]] if found else []
+    return () if any(after.depends_on(frozenset([before])) for after in others) else found
 
 
 def _carried(before: Node, after: Node, initial: Node) -> State:

@@ -127,10 +127,16 @@ def unwrapped_range(node: Node, ranges: Mapping[Node, Range], steps: int) -> Ran
             return (a > 0) - (a < 0), (b > 0) - (b < 0)
         case "remainder" if c > 0:
             return 1 - d if a < 0 else 0, d - 1
+        case "and" | "or" if node.dtype.is_bool:
+            return (min(a, c), min(b, d)) if node.kind == "and" else (max(a, c), max(b, d))
+        case "not" if node.dtype.is_bool:
+            return 1 - b, 1 - a
         case "and" if max(a, c) >= 0:
             return 0, min(high for low, high in operands if low >= 0)
         case "reduce maximum" | "reduce minimum":
             return hull(operands)
+        case "reduce and" if node.dtype.is_bool and node.operands[0].size:
+            return min(a, c), min(b, d)
         case "reduce add" if node.dtype.is_integer and node.size and c == d == 0:
             terms = node.operands[0].size // node.size
             return a * terms, b * terms

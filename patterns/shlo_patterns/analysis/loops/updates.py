@@ -1,19 +1,10 @@
 """Restricts an op on a whole carried array to the windows that it changes."""
 
-from shlo_patterns.analysis.loops.graph import Graph, Kind, Node
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, history
 from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.constants import constant_scalar
 
 _Addends = list[tuple[Node, tuple[Node, ...]]]
-
-
-def history(array: Node) -> tuple[Node, list[Node]]:
-    """The array that a chain of writes starts from, and the writes in order."""
-    writes = []
-    while array.kind == Kind.WRITE:
-        writes.append(array)
-        array = array.operands[0]
-    return array, writes[::-1]
 
 
 class WindowRestriction:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, in_order
-from shlo_patterns.analysis.loops.progressions import Progressions, progression_of
+from shlo_patterns.analysis.loops.progressions import Progressions, node_for
 from shlo_patterns.analysis.loops.ranges import MIRRORED
 from shlo_patterns.analysis.loops.reading import Reader, captures
 from shlo_patterns.analysis.regions import canonical_kind
@@ -47,11 +47,11 @@ class Simplifier:
                 return self._scatter(node)
         return node
 
-    def _folded(self, node: Node) -> Node:
+    def _folded(self, node: Node, *, is_start: bool = False) -> Node:
         value = self._values.of(node)
-        if value is None or (node.dtype.is_bool and value.stride):
+        if value is None or (node.dtype.is_bool and value.stride) or (value.terms and not (node.varies or is_start)):
             return node
-        return self._graph.reshape(self._graph.counter(value.start, value.stride, node.dtype), node.shape)
+        return self._graph.reshape(node_for(self._graph, value, node.dtype), node.shape)
 
     def _select(self, node: Node) -> Node:
         condition, on_true, on_false = node.operands
@@ -83,7 +83,7 @@ class Simplifier:
         for start, size, taken in zip(starts, array.shape, window, strict=True):
             most = graph.number(min(size - taken, start.dtype.limits[1]), start.dtype)
             inside = graph.apply("clamp", graph.number(0, start.dtype), start, most) if size > taken else most
-            clamped.append(self._folded(graph.make("convert", [inside], (), dtype)))
+            clamped.append(self._folded(graph.make("convert", [inside], (), dtype), is_start=True))
         return clamped
 
     def _read(self, node: Node, starts: Sequence[Node], window: Sequence[int]) -> Node:
@@ -136,7 +136,7 @@ class Simplifier:
         old = graph.read(array, starts, window, node.value)
         new = self._combined(node, old, graph.reshape(update, window), captured)
         for start, inside, size in zip(given, starts, window, strict=True):
-            if new is not None and (progression_of(start) is None or progression_of(start) != progression_of(inside)):
+            if new is not None and (self._values.of(start) or start) != (self._values.of(inside) or inside):
                 # A scatter drops what is out of range, and back ends disagree on a window that partly is.
                 in_range = graph.compare("EQ", start, graph.make("convert", [inside], (), start.dtype))
                 new = graph.apply("select", in_range, new, old) if size == 1 else None

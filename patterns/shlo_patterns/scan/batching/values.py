@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from shlo_patterns.analysis.loops.buffers import MAX_OVERLAPS
 from shlo_patterns.analysis.loops.graph import Kind, Node, in_order, picked_operands
+from shlo_patterns.analysis.loops.progressions import base_and_offset, wrapped
 from shlo_patterns.analysis.loops.reading import captures
 from shlo_patterns.analysis.loops.stores import Store
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import I32, DType
+from shlo_patterns.core.types import I32
 from shlo_patterns.emit.layout import reshaped
 from shlo_patterns.scan.batching.bands import Band, Start, gathered, scattered, window, with_window
 from shlo_patterns.scan.batching.compact import MOVES, alike, expanded, moved
@@ -134,7 +135,7 @@ class BatchedValues:
         if self._offset is not None:
             offset = self._offset.astype(values.dtype)
             values = values + offset if self.count > 1 else offset.reshape([1])
-        values = values if stride == 1 else values * _wrapped(stride, values.dtype)
+        values = values if stride == 1 else values * wrapped(stride, values.dtype)
         return (values + start if start else values).astype(dtype)
 
     def _elementwise(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
@@ -157,14 +158,17 @@ class BatchedValues:
 
     def _band(self, starts: Sequence[Node], shape: Sequence[int]) -> Band | None:
         moving = [dim for dim, start in enumerate(starts) if start.varies]
-        if len(moving) != 1 or starts[axis := moving[0]].kind != Kind.COUNTER:
+        if len(moving) != 1:
             return None
-        stride = starts[axis].stride
-        if shape[axis] > MAX_OVERLAPS * abs(stride) and self.count > 1:
+        [axis] = moving
+        base, offset = base_and_offset(starts[axis])
+        if (base and base.varies) or (shape[axis] > MAX_OVERLAPS * abs(offset.stride) and self.count > 1):
             return None  # One gather is smaller than that many shifted copies.
-        shift = None if self._offset is None else self._offset.astype(starts[axis].dtype) * stride
-        pitch = stride if self.count > 1 else shape[axis]
-        return Band(self.b, [*map(self.start, starts)], shape, axis, pitch, self.count, shift)
+        shifts = [] if base is None else [self.single(base)]
+        shifts += [] if self._offset is None else [self._offset.astype(starts[axis].dtype) * offset.stride]
+        corner = [offset.start + self._first * offset.stride if x.varies else self.start(x) for x in starts]
+        pitch = offset.stride if self.count > 1 else shape[axis]
+        return Band(self.b, corner, shape, axis, pitch, self.count, sum(shifts[1:], shifts[0]) if shifts else None)
 
     def _lifted(self, node: Node) -> Sequence[Tensor]:
         return lifted(self.b, node, [expanded(self.value(x), x.shape) for x in node.operands])
@@ -173,8 +177,3 @@ class BatchedValues:
         values = [*node.op.operands, *(captures(node.op) if len(node.op.regions) else ())]
         mapping = {value: self.single(x).value for value, x in zip(values, node.operands, strict=True)}
         return [x.reshape([1, *x.shape]) for x in self.b.results(self.b.clone(node.op, mapping))]
-
-
-def _wrapped(number: int, dtype: DType) -> int:
-    low, high = dtype.limits
-    return (number - low) % (high - low + 1) + low

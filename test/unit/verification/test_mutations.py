@@ -89,7 +89,7 @@ PROGRAMS = {
         "--raise-scan",
     ),
     "queue": lambda: (jax_module(queue_and_ties, (F, 20)), "--raise-scan"),
-    "filter": lambda: (jax_module(filtered, (F, 4), (F, 64)), "--raise-scan"),
+    "filter": lambda: (jax_module(filtered, (F, 5), (F, 100)), "--raise-scan"),
     "torch_remainder": lambda: (torch_remainder("f32"), "--torch-to-stablehlo"),
     "torch_integer_remainder": lambda: (torch_remainder("si64"), "--torch-to-stablehlo"),
     "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),

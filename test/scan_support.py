@@ -37,9 +37,14 @@ def raised(text, options=""):
     """The module after `raise-scan`, which must leave no loop. A `chlo.scan` becomes one that can be run."""
     after, remarks = rewritten(text, f"raise-scan{{{options}}}")
     assert "stablehlo.while" not in op_names(after), [remark.message for remark in remarks]
-    if "form=chlo" not in options:
-        return after
-    module = read_module(source_from(after))
+    return runnable(after)
+
+
+def runnable(text):
+    """The module with each `chlo.scan` as a loop."""
+    if "chlo.scan" not in text:
+        return text
+    module = read_module(source_from(text))
     Driver("expand").apply(module.operation, [ExpandChloScan(None)])
     return str(module)
 

@@ -1,6 +1,6 @@
 """Chooses the form of a scan, and says when the loop is faster.
 
-The CPU times are fitted to XLA at 2^20 elements of f32, in nanoseconds; only their ratios matter.
+The CPU times are nanoseconds on XLA, fitted to f32 loops of 16 to 2^20 steps and 1 to 65,536 lanes.
 On a GPU each step of a loop costs a kernel launch, so the scan always wins.
 """
 
@@ -16,9 +16,14 @@ from shlo_patterns.scan.algebras.algebra import Algebra
 from shlo_patterns.scan.options import ScanOptions
 
 _LOOP_STEP, _FAST_LOOP_STEP = 4.5, 1.6
-_LOOP_ROUND_TRIP = 5.0
+_LOOP_ROUND_TRIP = 3.0
 """What a step takes longer when it reads back what it wrote to an array."""
 _LOOP_ELEMENT = 0.4
+_START_UP = 1 << 16
+"""A scan starts many kernels and wakes threads, which takes as long as this many more elements."""
+_SHORTEST_GAIN = 5_000
+_MARGIN = 0.85
+"""Two builds of one program differ by about this much, so a smaller gain is none."""
 _MIN_MASKED_STEPS = 1024
 _WARP = 32
 _BRANCHES = ("stablehlo.if", "stablehlo.case")
@@ -46,10 +51,16 @@ def require_gain_on_cpu(
     in_place = any(state.past(1).kind == Kind.READ for scan, *_ in scans for state in scan.component.states)
     step = (_FAST_LOOP_STEP if options.fast_cpu_loops else _LOOP_STEP) + _LOOP_ROUND_TRIP * in_place
     step += max((scan.extra_loop_time for scan, *_ in scans), default=0)
-    as_loop = max(step, sum(_LOOP_ELEMENT * scan.elements for scan, *_ in scans))
-    raised = sum(scan.element_time(form, every_step=every) * scan.elements for scan, form, every in scans)
-    if raised > as_loop:
-        raise Decline(f"on a CPU its {loop.steps} steps run about {raised / as_loop:.1f} times faster as a loop")
+    elements = sum(scan.elements for scan, *_ in scans) or max((x.size for x in batched if x.varies), default=0)
+    as_loop = loop.steps * max(step, _LOOP_ELEMENT * elements)
+    raised = sum(
+        x.element_time(form, every_step=every) * (x.elements * loop.steps + _START_UP) for x, form, every in scans
+    )
+    if raised > _MARGIN * as_loop or as_loop < _SHORTEST_GAIN:
+        times = f"about {as_loop / 1e3:,.0f} us, and {max(raised, as_loop * (not scans)) / 1e3:,.0f} us if raised"
+        raise Decline(f"on a CPU its {loop.steps} steps are as fast or faster as a loop: {times}")
+    if has_branches(batched):
+        raise Decline("on a CPU it may be faster as a loop, which runs only the branches that it takes")
 
 
 def has_branches(nodes: Sequence[Node]) -> bool:

@@ -1,5 +1,6 @@
 """The error bound and the special values, on inputs that break the textbook tree."""
 
+import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
@@ -7,10 +8,11 @@ import pytest
 from jax import lax
 from scan_support import module_of, raised
 
-from support import assert_same_bits, interpret, op_names, rewritten, run_on_xla
+from support import assert_same_bits, interpret, op_names, rewritten, run_on_xla, tool
 
 everywhere = pytest.mark.parametrize(
-    ("run", "options"), [(interpret, ""), (interpret, "form=chlo"), (run_on_xla, ""), (run_on_xla, "form=tree")]
+    ("run", "options"),
+    [(interpret, "f64=false"), (interpret, "form=chlo"), (run_on_xla, ""), (run_on_xla, "form=tree")],
 )
 
 
@@ -44,6 +46,7 @@ HOSTILE = {
 @pytest.mark.parametrize("name", HOSTILE)
 def test_within_the_bound(name, run, options):
     step, start, xs = HOSTILE[name]
+    options = options.replace("f64=false", "") if name == "run-time matrix" else options
     inputs = [np.float32(start), xs]
     wide = [x.astype(np.float64) for x in inputs]
     # Nothing is negative, so the run in f64 is also S.
@@ -54,8 +57,71 @@ def test_within_the_bound(name, run, options):
 
 def test_assume_finite_drops_the_guards():
     step, start, xs = HOSTILE["product of zero overflows"]
-    text = raised(module_of(states(step), np.float32(start), xs), "assume-finite=true")
-    assert "stablehlo.bitcast_convert" not in op_names(text)
+    text = module_of(states(step), np.float32(start), xs)
+    assert "stablehlo.compare" in op_names(raised(text))
+    assert "stablehlo.compare" not in op_names(raised(text, "assume-finite=true"))
+
+
+def low_pass(order, width):
+    """The denominator of a filter whose poles lie as Butterworth's do."""
+    angles = np.pi * (np.arange(order) + 0.5 - order / 2) / order
+    return np.poly(np.exp(-width * np.exp(1j * angles))).real.astype(np.float32)
+
+
+def filtered(a, x):
+    def step(z, x):
+        y = x + z[0]
+        return jnp.append(z[1:], 0) - a[1:] * y, y
+
+    return lax.scan(step, jnp.zeros(len(a) - 1, x.dtype), x)[1]
+
+
+NOISE = np.random.default_rng(0).normal(size=3000).astype(np.float32)
+NARROW = low_pass(4, 0.1)
+DELICATE = {
+    "run-time filter": (filtered, [NARROW, NOISE[:200]], ""),
+    "constant filter": (lambda x: filtered(NARROW, x), [NOISE[:300]], ""),
+    "constant filter without f64": (lambda x: filtered(NARROW, x), [NOISE[:300]], "f64=false"),
+    "slow average": (lambda a, x: states(lambda h, x: h + a * (x - h))(x[0], x), [np.float32(1e-4), NOISE + 100], ""),
+    "rotation": (lambda a, x: states(lambda h, x: a * h + x)(0 * a, x), [np.complex64(0.6 + 0.8j), NOISE], ""),
+}
+
+
+@pytest.mark.parametrize("name", DELICATE)
+def test_as_accurate_as_the_loop(name):
+    function, inputs, options = DELICATE[name]
+    with jax.enable_x64():
+        exact = np.asarray(function(*(x.astype(np.result_type(x, np.float64)) for x in inputs)))
+    text = module_of(function, *inputs)
+    after = raised(text, options)
+    results = *run_on_xla(text, *inputs), *interpret(after, *inputs)
+    loop, scan = (abs(result - exact).max() / abs(exact).max() for result in results)
+    assert scan <= 4 * loop + 1e-6
+    assert ("f64" in after) == (not options)
+
+
+def test_without_f64_a_run_time_filter_stays_a_loop_if_it_may():
+    text = module_of(filtered, NARROW, NOISE[:300])
+    [remark] = rewritten(text, "raise-scan{f64=false}")[1]
+    assert "less accurate than the loop" in remark.message
+    run = tool("--legalize=illegal=while,f64", stdin=text)
+    assert run.status == 0
+    assert "warning: products of its matrices in f32 may cancel" in run.stderr
+
+
+def test_a_scan_in_another_basis_verifies():
+    text = module_of(lambda x: filtered(NARROW, x), NOISE[:40])
+    assert "1 equal" in tool("--raise-scan=f64=false", "--verify", stdin=text).stderr
+
+
+@pytest.mark.parametrize("name", ["product swings", "huge divisor", "constant growth meets zeros", "run-time matrix"])
+def test_guards_need_neither_bits_nor_f64(name):
+    step, start, xs = HOSTILE[name]
+    lacking = "while,f64,i64,bitcast_convert,shift_left,shift_right_logical,shift_right_arithmetic"
+    text = module_of(states(step), np.float32(start), xs)
+    after, remarks = rewritten(text, f"legalize{{illegal={lacking} unroll-limit=0}}")
+    assert [remark.pattern for remark in remarks] == ["RaiseLoop"]
+    np.testing.assert_allclose(interpret(after, start, xs), interpret(text, start, xs), rtol=1e-5)
 
 
 SPECIAL = {
@@ -112,9 +178,10 @@ def test_size_of_the_output_is_logarithmic():
 
 
 @pytest.mark.parametrize(
-    ("shape", "target", "kept"), [((64, 64), "cpu", True), ((64, 64), "gpu", False), ((4096,), "cpu", False)]
+    ("shape", "target", "kept"),
+    [((64, 64), "cpu", True), ((64, 64), "gpu", False), ((4096,), "cpu", True), ((1 << 20,), "cpu", False)],
 )
-def test_a_wide_state_stays_a_loop_on_cpu(shape, target, kept):
+def test_a_wide_or_short_scan_stays_a_loop_on_cpu(shape, target, kept):
     text = module_of(states(jnp.add), np.zeros(shape[1:], "f4"), np.zeros(shape, "f4"))
     [remark] = rewritten(text, f"raise-scan{{target={target}}}")[1]
     assert ("faster as a loop" in remark.message) == kept

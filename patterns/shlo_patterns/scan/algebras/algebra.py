@@ -82,7 +82,7 @@ class Algebra(abc.ABC):
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         """The nanoseconds that the scan takes on a CPU for each of `elements`."""
-        return 15.0 if self.layout.order > 1 else 2.1
+        return 15.0 if self.layout.order > 1 else 6.0
 
     @property
     def extra_loop_time(self) -> float:

@@ -29,7 +29,7 @@ class ClampedSum(Algebra):
     """A bound that no value reaches."""
 
     name = "clamped sum"
-    extra_loop_time = 2.0  # A step waits for a sum, and then for a minimum or a maximum.
+    extra_loop_time = 3.0  # A step waits for a sum, and then for a minimum or a maximum.
 
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:

@@ -142,15 +142,18 @@ class AffineAlgebra(Algebra):
         return plain and bool(plus) and not self.semiring.times
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
-        if self.is_monoid:
-            return (1.0 if form.masked and self.semiring.plus == "add" else 1.8) if every_step else 0.5
-        carries_exponents = self._is_guarded() and self.constant is None and self.layout.order == 1
-        return 4.0 if carries_exponents else super().element_time(form, every_step=every_step)
+        if self.layout.order > 1 or self.dtype.is_complex:
+            return 15.0
+        if not every_step:  # XLA reduces one long row quickly, and many columns slowly.
+            return 0.5 if self.is_monoid and self.layout.lane_count == 1 else 2.0
+        if form.masked:
+            return 2.2 if self.is_monoid else 2.8
+        return 3.2 if self.is_monoid or self.constant is not None else 4.9
 
     @property
     def extra_loop_time(self) -> float:
         """A step of max-plus waits for a sum and then for a maximum."""
-        return 2.0 * (self.semiring in ORDERS and not self.is_monoid)
+        return 3.0 * (self.semiring in ORDERS and not self.is_monoid)
 
 
 def _wider(dtype: DType) -> DType:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shlo_patterns.core.bounds import carry_bounds, has_bounds
 from shlo_patterns.core.builder import Builder
-from shlo_patterns.core.emitter import Operand, value_of
+from shlo_patterns.core.emitter import value_of
 from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.core.sharding import carry_shardings
@@ -28,7 +29,9 @@ class Replacement:
         b = Builder(host_of(op).ir.InsertionPoint(op), op.location)
         try:
             with op.location:
-                results = carry_shardings(op, _typed_like_results(op, pattern.rewrite(match, b), b), b)
+                results = [value_of(result) for result in pattern.rewrite(match, b)]
+                results = carry_bounds(results, b) if has_bounds(op) else results
+                results = carry_shardings(op, _typed_like_results(op, results, b), b)
             for new_op in b._created:
                 new_op.verify()
             return cls(pattern, op, b._created, results, pattern.contract(match), pattern.describe(match), b._warnings)
@@ -45,12 +48,12 @@ def _erase(ops: Sequence[Operation]) -> None:
         op.erase()
 
 
-def _typed_like_results(op: Operation, replacements: Sequence[Operand], b: Builder) -> list[Value]:
+def _typed_like_results(op: Operation, replacements: Sequence[Value], b: Builder) -> list[Value]:
     """The replacements, cast where one knows more or less about its sizes than the op's result does."""
     if len(replacements) != len(op.results):
         raise ValueError(f"{len(replacements)} replacements were built for {len(op.results)} results")
     values = []
-    for value, result in zip(map(value_of, replacements), op.results, strict=True):
+    for value, result in zip(replacements, op.results, strict=True):
         if value == result:
             raise ValueError("a result cannot replace itself")
         if value.type != result.type:

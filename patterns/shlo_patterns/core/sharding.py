@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Attribute, Operation, Value
+from shlo_patterns.core.types import is_tensor
 from shlo_patterns.core.walking import producer
 
 _SHARDY, _GSPMD = "sdy.sharding", "mhlo.sharding"
@@ -20,6 +21,9 @@ def carry_shardings(op: Operation, results: Sequence[Value], b: Builder) -> list
     for index, value in enumerate(results):
         owner = producer(value)
         if owner is None or owner not in b._created or len(owner.results) > 1 or value in carried:
+            if not is_tensor(value):  # A token or a tuple cannot be copied, and has no layout of its own.
+                carried.append(value)
+                continue
             # No op is ours alone to annotate, so add a copy, which compilers fold away.
             owner = b.create("stablehlo.convert", [value], [value.type])
         for name in names:

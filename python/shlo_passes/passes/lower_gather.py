@@ -9,6 +9,7 @@ from shlo_passes.pipeline.options import option
 from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.indexing.gather import patterns
+from shlo_patterns.indexing.restate.quantized import MoveQuantized
 from shlo_patterns.target.budget import Budget
 from shlo_patterns.target.target import Target
 
@@ -35,4 +36,5 @@ class LowerGather(Pass):
 
     def patterns(self) -> Sequence[Pattern[Any]]:
         target = Target.without("gather.non_embedding" if self.strategy == "embedding" else "gather")
-        return [patterns.LowerGather(Budget(self.max_ops, self.max_scratch), target, self.strategy, avoids_loops=True)]
+        lower = patterns.LowerGather(Budget(self.max_ops, self.max_scratch), target, self.strategy, avoids_loops=True)
+        return [MoveQuantized(target), lower]

@@ -8,6 +8,7 @@ from shlo_passes.pipeline.base import Pass
 from shlo_passes.pipeline.options import option
 from shlo_passes.pipeline.registry import register
 from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.indexing.restate.quantized import MoveQuantized
 from shlo_patterns.indexing.scatter import patterns
 from shlo_patterns.target.budget import Budget
 from shlo_patterns.target.target import Target
@@ -37,4 +38,5 @@ class LowerScatter(Pass):
     def patterns(self) -> Sequence[Pattern[Any]]:
         target = Target.without("scatter.non_rows" if self.strategy == "rows" else "scatter")
         budget = Budget(self.max_ops, self.max_scratch)
-        return [patterns.LowerScatter(budget, target, self.strategy, self.partial_windows, avoids_loops=True)]
+        lower = patterns.LowerScatter(budget, target, self.strategy, self.partial_windows, avoids_loops=True)
+        return [MoveQuantized(target), lower]

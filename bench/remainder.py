@@ -1,4 +1,4 @@
-"""Times the exact remainder on XLA, beside `mode=fast` and the native op."""
+"""Times the exact remainder on XLA, with and without bit ops, beside `mode=fast` and the native op."""
 
 from collections.abc import Iterator
 
@@ -17,14 +17,19 @@ CASES = {
     "f32 x % 2": (jnp.float32, 2),
     "f64 x % y": (jnp.float64, None),
 }
+WAYS = {
+    "exact": "decompose-fmod",
+    "no bit ops": "legalize{illegal=remainder,bitcast_convert}",
+    "fast": "decompose-fmod{mode=fast}",
+}
 
 
-def rows(size: int) -> Iterator[list[object]]:
+def rows(size: int, cases: int) -> Iterator[list[object]]:
     random = np.random.default_rng(0)
-    for name, (dtype, constant) in CASES.items():
+    for name, (dtype, constant) in list(CASES.items())[:cases]:
         inputs = [(random.normal(size=size) * scale).astype(dtype) for scale in (1000, 1)]
         native = stablehlo_of(lambda x, y, c=constant: jax.lax.rem(x, y if c is None else jnp.full_like(x, c)), *inputs)
-        texts = {mode: shlo_passes.rewrite(native, f"decompose-fmod{{mode={mode}}}") for mode in ("exact", "fast")}
+        texts = {way: shlo_passes.rewrite(native, passes) for way, passes in WAYS.items()}
         seconds = median_seconds({key: Program(text, inputs) for key, text in {"native": native, **texts}.items()})
         ops = [text.count("= stablehlo.") - text.count("= stablehlo.constant") for text in texts.values()]
         ratios = [f"{seconds[mode] / seconds['native']:.2f}" for mode in texts]
@@ -33,6 +38,9 @@ def rows(size: int) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    size = 1 << (8 if argument_parser(__doc__).parse_args().quick else 22)
+    size, cases = (1 << 8, 1) if argument_parser(__doc__).parse_args().quick else (1 << 22, len(CASES))
     print(f"{size:,} elements; {machine()}\n")
-    print_table(["Case", "Ops, exact", "Ops, fast", "Native", "Exact / native", "Fast / native"], rows(size))
+    print_table(
+        ["Case", *(f"Ops, {way}" for way in WAYS), "Native", *(f"{way.capitalize()} / native" for way in WAYS)],
+        rows(size, cases),
+    )

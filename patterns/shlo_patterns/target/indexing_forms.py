@@ -73,6 +73,10 @@ def _has_partial_windows(x: IndexingOp) -> bool:
     return any(x.window(dim) != (1 if dim in single else size) for dim, size in enumerate(x.operand_shape))
 
 
+def _takes_whole_slices(x: IndexingOp) -> bool:
+    return list(x.numbers.collapsed) == sorted(x.numbers.index_map) and not _has_partial_windows(x)
+
+
 def _is_transposed(x: IndexingOp) -> bool:
     return x.axes_in_operand_order != sorted(x.axes_in_operand_order)
 
@@ -80,11 +84,11 @@ def _is_transposed(x: IndexingOp) -> bool:
 def _is_leading(x: IndexingOp) -> bool:
     """Whether it is `x[i, j, ...]` for a list of index vectors, which is what a `scatter_nd` or `gather_nd` takes."""
     numbers = x.numbers
-    leading = list(range(len(numbers.index_map)))
     return (
-        sorted(numbers.index_map) == list(numbers.collapsed) == leading != []
+        _takes_whole_slices(x)
+        and list(numbers.collapsed) == list(range(len(numbers.collapsed))) != []
         and 0 < numbers.vector_dim == len(shape_of(x.indices)) - 1
-        and not (numbers.batching_dims or _has_partial_windows(x) or _is_transposed(x))
+        and not (numbers.batching_dims or _is_transposed(x))
     )
 
 
@@ -105,7 +109,10 @@ _OF_BOTH: dict[str, tuple[str, Callable[[IndexingOp], object]]] = {
     ),
     "multi_index": ("with several indexed dimensions", lambda x: len(x.numbers.index_map) > 1),
     "non_leading": ("of anything but whole rows or points along the leading dimensions", lambda x: not _is_leading(x)),
-    "partial_windows": ("whose windows are neither single elements nor whole dimensions", _has_partial_windows),
+    "partial_windows": (
+        "whose windows are not just the dimensions without an index, whole",
+        lambda x: not _takes_whole_slices(x),
+    ),
     "transposed": ("whose windows are not laid out in the order of the operand", _is_transposed),
     "unsorted_dims": (
         "whose indexed dimensions are not in increasing order",

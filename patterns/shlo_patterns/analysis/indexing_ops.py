@@ -7,13 +7,15 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from shlo_patterns.core.dimension_numbers import interleave, without
 from shlo_patterns.core.dims import GatherDims, ScatterDims
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, Shape, shape_of
+
+Dims = TypeVar("Dims", GatherDims, ScatterDims)
 
 
 class Numbers(NamedTuple):
@@ -25,6 +27,10 @@ class Numbers(NamedTuple):
     batching_dims: Sequence[int]
     index_batching_dims: Sequence[int]
     vector_dim: int
+
+    def as_dims(self, kind: type[Dims]) -> Dims:
+        fields: dict[str, Any] = {field.name: x for field, x in zip(dataclasses.fields(kind), self, strict=True)}
+        return kind(**fields)
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,6 @@ class IndexingOp:
         if op.name not in ("stablehlo.gather", "stablehlo.dynamic_gather"):
             raise Decline(f"{op.name} has no dimension numbers that we can read")
         return cls(op, Numbers(*vars(GatherDims.from_op(op)).values()), values[:1], values[1])
-
-    @property
-    def dims(self) -> GatherDims | ScatterDims:
-        kind = ScatterDims if self.updates else GatherDims
-        return kind(**{field.name: x for field, x in zip(dataclasses.fields(kind), self.numbers, strict=True)})  # type: ignore[arg-type]
 
     @functools.cached_property
     def operand_shape(self) -> Shape:

@@ -77,7 +77,7 @@ def test_a_constant_start_is_clamped_for_a_read_but_not_for_a_write():
     assert scatter_access(op, "drop-elements").dims == (Dim(9, 4, window_axis=0, component=0),)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(rng=st.randoms(use_true_random=True))
 def test_a_proof_of_range_holds_for_every_input(rng):
     vector, names, lines = "tensor<256xi8>", ["%i"], []

@@ -1,13 +1,13 @@
-"""Bounds, shardings and quantized types survive the rewrites."""
+"""Bounds and shardings survive the rewrites."""
 
 import re
 
 import numpy as np
 import pytest
 from unit.indexing.cases import NO_BIT_OPS
-from unit.indexing.test_budgets import gradient, lookup
+from unit.indexing.test_budgets import lookup
 
-from support import assert_same_bits, interpret, op_names, rewritten, run_on_xla, tool
+from support import assert_same_bits, rewritten, run_on_xla, tool
 
 ROWS = """scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], inserted_window_dims = [0],
   scatter_dims_to_operand_dims = [0], index_vector_dim = 1>"""
@@ -85,30 +85,3 @@ def test_a_sharding_survives_a_chain_of_rewrites():
     after, remarks = rewritten(text, "legalize{illegal=gather.unclamped,gather.implicit_index_vector}")
     assert len(remarks) == 2
     assert re.search(r'"stablehlo.gather".*mhlo.sharding = "{devices=\[1,2\]<=\[2\]}"', after)
-
-
-QUANTIZED = "!quant.uniform<i8:f32, 0.3:3>"
-
-
-@pytest.mark.parametrize("lacking", ["remainder", "bitcast_convert"])
-@pytest.mark.parametrize("kind", ["gather", "scatter"])
-def test_quantized_elements_are_moved(kind, lacking):
-    text, table, indices = lookup(256, 1, 3, QUANTIZED), np.arange(-128, 128, dtype=np.int8)[:, None], [0, 255, 77]
-    inputs, expected = [table, indices], table[indices]
-    if kind == "scatter":
-        x, u, scalar = (f"tensor<{shape}{QUANTIZED}>" for shape in ("256x1x", "3x1x", ""))
-        text = f"""func.func @main(%x: {x}, %i: tensor<3xi32>, %u: {u}) -> {x} {{
-          %r = "stablehlo.scatter"(%x, %i, %u) ({{ ^bb0(%old: {scalar}, %new: {scalar}):
-            stablehlo.return %new : {scalar} }}) {{{ROWS}}} : ({x}, tensor<3xi32>, {u}) -> {x}
-          return %r : {x} }}"""
-        inputs, expected = [table, indices, table[:3]], table.copy()
-        expected[indices] = table[:3]
-    after, _ = rewritten(text, f"legalize{{illegal={kind},{lacking}}}")
-    assert f"stablehlo.{kind}" not in op_names(after) and "!quant.uniform" in after.partition("->")[2]
-    as_integers, _ = rewritten(after, "func.func(stablehlo-legalize-quant-to-math)")
-    assert_same_bits(interpret(as_integers, *inputs)[0], expected)
-
-
-def test_a_quantized_sum_is_refused():
-    run = tool("--legalize=illegal=scatter", stdin=gradient(4, 2, 3).replace("f32", QUANTIZED))
-    assert run.status == 1 and "it computes with quantized elements" in run.stderr

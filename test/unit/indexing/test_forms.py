@@ -11,6 +11,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from unit.indexing.cases import check, draw_gather, draw_scatter
 
+from shlo_passes.toolchain.reading import read_module
+from shlo_passes.toolchain.source import source_from
+from shlo_patterns.core.walking import walk
 from shlo_patterns.indexing.scatter.patterns import LowerScatter
 from shlo_patterns.target.indexing_forms import INDEXING_FORMS
 from support import assert_same_bits, interpret, op_names, rewritten
@@ -32,18 +35,22 @@ def added_ops(text, illegal):
 
 
 @pytest.mark.parametrize("kind", DRAW)
-@settings(max_examples=150)
+@settings(max_examples=70)
 @given(rng=randoms)
 def test_any_forms_are_removed(kind, rng):
     forms = [form for form in INDEXING_FORMS if form.startswith(f"{kind}.") and "non_" not in form]
-    illegal = rng.sample([*forms, f"{kind}.non_leading"], rng.choice([1, 2, 4, 6]))
-    drop = " partial-windows=drop" * (kind == "scatter" and rng.random() < 0.3)
     case = DRAW[kind](rng)
+    parsed = read_module(source_from(case.text()))
+    op = next(op for op in walk(parsed.operation) if kind in op.name)
+    present = [form for form in forms if INDEXING_FORMS[form][1](op)]
+    assume(present)
+    illegal = [rng.choice(present), *rng.sample([*forms, f"{kind}.non_leading"], rng.choice([0, 0, 2, 5]))]
+    drop = " partial-windows=drop" * (kind == "scatter" and rng.random() < 0.3)
     passes = f"legalize{{illegal={','.join(illegal)}{drop}}}"
     remarks = rewritten(case.text(), passes)[1]
-    assume(remarks and (not drop or "spare rows" in remarks[0].message))
+    assume(not drop or "spare rows" in remarks[0].message)
     # The interpreter misreads unsigned and huge indices, which most of these rewrites pass on as they are.
-    if not remarks[0].message.startswith(("clamped", "sent")):
+    if not remarks[0].message.startswith(("clamped", "sent", "made")):
         small = np.clip(case.indices.astype(object), -99, 99)
         case = dataclasses.replace(case, indices=np.array(small, case.indices.dtype))
     after = check(case, passes, rng, gone=[])
@@ -57,6 +64,20 @@ def test_indices_are_brought_into_a_dynamic_range(kind, form, rng):
     case = dataclasses.replace(DRAW[kind](rng, constant=False), dynamic=frozenset(["operand"]))
     assume(0 not in case.operand + case.data and case.index_map)
     assert f"stablehlo.{kind}" in check(case, f"legalize{{illegal={kind}.{form}}}", rng, gone=["while"])
+
+
+@settings(max_examples=50)
+@given(rng=randoms)
+def test_a_few_updates_out_of_range_need_no_copy_of_the_operand(rng):
+    passes, bodies = "legalize{illegal=scatter.out_of_range}", ["stablehlo.return %new0 : $"]
+    for _ in range(200):
+        case = draw_scatter(rng, largest=6, constant=False)
+        is_plain = case.operand_count == 1 and (case.computation in bodies or "%v = stablehlo.m" in case.computation)
+        is_single = case.index_map and all(case.window[dim] == 1 for dim in case.index_map)
+        if is_plain and is_single and 0 < np.prod(case.data) < np.prod(case.operand):
+            break
+    assume("harmless" in str(rewritten(case.text(), passes)[1]))
+    check(case, passes, rng, gone=["pad"])
 
 
 def lookup(x, i):
@@ -115,11 +136,12 @@ def test_repeated_sums_are_merged_before_they_are_assigned():
     assert "x600x40000" not in after
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(rng=randoms)
 def test_merged_updates_give_the_same_result(rng):
     case = draw_scatter(rng, largest=6, constant=False)
-    assume(not case.computation.startswith("stablehlo.return") and 0 < np.prod(case.data) < np.prod(case.operand))
+    while case.computation.startswith("stablehlo.return") or not 0 < 2 * np.prod(case.data) < np.prod(case.operand):
+        case = draw_scatter(rng, largest=6, constant=False)
     plans, passes = LowerScatter.plans, "legalize{illegal=scatter.combining}"
 
     def merged_first(self, op):

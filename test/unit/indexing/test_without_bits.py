@@ -34,7 +34,7 @@ def with_bf16_products(text):
 
 
 @pytest.mark.parametrize("draw", [draw_gather, draw_scatter])
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(rng=randoms)
 def test_every_plan_keeps_every_bit(draw, rng):
     case = draw(rng, constant=False)

@@ -15,13 +15,13 @@ from shlo_patterns.indexing.restate.rebuild import at_least_32_bits, rebuild
 
 
 def put_vector_last(b: Builder, x: IndexingOp) -> Sequence[Operand]:
-    indices, numbers = _with_vector_last(b, x, range(len(x.grid)))
+    indices, numbers = with_vector_last(b, x, range(len(x.grid)))
     return rebuild(b, dataclasses.replace(x, indices=indices.value, numbers=numbers))
 
 
 def index_batches(b: Builder, x: IndexingOp) -> Sequence[Operand]:
     """Each batching dimension becomes an indexed one, whose component of the index vector is an iota."""
-    indices, numbers = _with_vector_last(b, x, range(len(x.grid)))
+    indices, numbers = with_vector_last(b, x, range(len(x.grid)))
     indices = at_least_32_bits(indices)
     iotas = [b.iota([*indices.sizes()[:-1], 1], dim, indices.dtype) for dim in numbers.index_batching_dims]
     numbers = numbers._replace(
@@ -45,7 +45,7 @@ def order_like_operand(b: Builder, x: IndexingOp) -> Sequence[Operand]:
     if x.updates and any(x.window(dim) != 1 for dim in x.numbers.index_map):
         raise Decline("its windows can overlap, so a transpose could change the order of the updates")
     order = x.axes_in_operand_order
-    indices, numbers = _with_vector_last(b, x, [x.grid.index(axis) for axis in order if axis in x.grid])
+    indices, numbers = with_vector_last(b, x, [x.grid.index(axis) for axis in order if axis in x.grid])
     numbers = numbers._replace(window_axes=[order.index(axis) for axis in numbers.window_axes])
     updates = tuple(b.tensor(update).transpose(order).value for update in x.updates)
     moved = dataclasses.replace(x, indices=indices.value, numbers=numbers, updates=updates)
@@ -55,7 +55,7 @@ def order_like_operand(b: Builder, x: IndexingOp) -> Sequence[Operand]:
     return [b.tensor(result).transpose([order.index(axis) for axis in sorted(order)])]
 
 
-def _with_vector_last(b: Builder, x: IndexingOp, grid_order: Sequence[int]) -> tuple[Tensor, Numbers]:
+def with_vector_last(b: Builder, x: IndexingOp, grid_order: Sequence[int]) -> tuple[Tensor, Numbers]:
     """The indices with the dimensions of their grid in `grid_order` and the index vector after them."""
     indices, vector_dim = b.tensor(x.indices), x.numbers.vector_dim
     grid = without(range(indices.rank), [vector_dim])

@@ -12,6 +12,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.indexing.restate.computations import split_computation
+from shlo_patterns.indexing.restate.harmless import can_make_harmless, make_harmless
 from shlo_patterns.indexing.restate.layout import index_batches, order_like_operand, put_vector_last, sort_components
 from shlo_patterns.indexing.restate.ranges import add_spare_rows, clamp_indices, clamp_starts, widen_indices
 from shlo_patterns.target.target import Target
@@ -21,6 +22,7 @@ class _Fix(NamedTuple):
     forms: tuple[str, ...]
     remark: str
     build: Callable[[Builder, IndexingOp], Sequence[Operand]]
+    applies: Callable[[IndexingOp], bool] = lambda x: True
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class RestateIndexing(Pattern[tuple[_Fix, IndexingOp]]):
         return [
             _Fix(("unclamped",), "clamped the indices", clamp_indices),
             _Fix(("narrow_indices",), "widened the indices", widen_indices),
+            _Fix(
+                ("out_of_range",), "made the updates that are out of range harmless", make_harmless, can_make_harmless
+            ),
             _Fix(("out_of_range",), "sent the updates that are out of range to spare rows", spare_rows),
             _Fix(("variadic", "custom_body"), "one plain scatter for each operand", split_computation),
             _Fix(("batched", "batched_multi_index"), "indexed the batching dimensions by iotas", index_batches),
@@ -60,7 +65,7 @@ class RestateIndexing(Pattern[tuple[_Fix, IndexingOp]]):
         forms, x = _illegal_forms(self.target, op), IndexingOp.of(op)
         if x.is_empty:
             raise Decline("it has no elements")
-        return next(fix for fix in self._fixes if forms.intersection(fix.forms)), x
+        return next(fix for fix in self._fixes if forms.intersection(fix.forms) and fix.applies(x)), x
 
     def rewrite(self, match: tuple[_Fix, IndexingOp], b: Builder) -> Sequence[Operand]:
         return match[0].build(b, match[1])

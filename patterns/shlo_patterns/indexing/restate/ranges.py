@@ -16,10 +16,13 @@ from shlo_patterns.target.indexing_forms import starts_and_windows
 
 
 def clamp_indices(b: Builder, x: IndexingOp) -> Sequence[Operand]:
-    indices = at_least_32_bits(b.tensor(x.indices))
+    return rebuild(b, dataclasses.replace(x, indices=clamped(b, x, at_least_32_bits(b.tensor(x.indices))).value))
+
+
+def clamped(b: Builder, x: IndexingOp, indices: Tensor) -> Tensor:
+    """Index vectors for `x`, moved so that their windows are in range."""
     lasts = [_size(b, x.operands[0], dim) - window for dim, window in _windows(x).items()]
-    clamped = b.clamp(0, indices, _for_each_component(b, lasts, indices, x.numbers.vector_dim))
-    return rebuild(b, dataclasses.replace(x, indices=clamped.value))
+    return b.clamp(0, indices, _for_each_component(b, lasts, indices, x.numbers.vector_dim))
 
 
 def widen_indices(b: Builder, x: IndexingOp) -> Sequence[Operand]:

@@ -1,7 +1,6 @@
 """A `transpose` of a broadcast, in an order that a back end cannot fold wrongly."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from shlo_patterns.core.attributes import integers
 from shlo_patterns.core.builder import Builder
@@ -28,8 +27,9 @@ class ExpandTranspose(Expansion):
                 lambda b, _: transposed_first(b.tensor(source.operands[0]), shape_of(op.result), dims),
                 Contract(relies_on=(source,)),
             )
-        yield Recipe("a transpose behind a barrier", partial(_behind_barrier, permutation))
+        yield Recipe("a transpose behind a barrier", lambda b, x: _behind_barrier(b, x).transpose(permutation))
 
 
-def _behind_barrier(permutation: tuple[int, ...], b: Builder, x: Tensor) -> Tensor:
-    return b.op("optimization_barrier", [x], x.shape, x.dtype).transpose(permutation)
+def _behind_barrier(b: Builder, x: Tensor) -> Tensor:
+    """`x`, such that no compiler folds its producer into its user."""
+    return b.op("optimization_barrier", [x], x.shape, x.dtype)

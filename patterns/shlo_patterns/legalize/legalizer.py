@@ -31,6 +31,10 @@ class _Outcome(NamedTuple):
     """The illegal ops on the way."""
 
 
+_Lineage = tuple[tuple[Hashable, int], ...]
+"""The ops that an op came from, each as its key and the `id` of the pattern that replaced it."""
+
+
 @dataclass
 class Legalizer:
     """A `Chooser` for the driver. Its look-ahead is a dry run, so the driver still commits one step at a time."""
@@ -46,8 +50,8 @@ class Legalizer:
     """Why an op was left, by its `identity`."""
     _solved: dict[Hashable, _Outcome] = field(default_factory=dict)
     _unsolved: dict[Hashable, str] = field(default_factory=dict)
-    _ancestors: dict[tuple[int, Hashable], tuple[Hashable, ...]] = field(default_factory=dict)
-    """For an illegal op that a committed plan has built, the ops that it came from. It must not turn back into one."""
+    _lineages: dict[tuple[int, str], _Lineage] = field(default_factory=dict)
+    """Of the ops that committed plans have built. None may turn back into an op that it came from."""
 
     def __call__(self, op: Operation, patterns: Sequence[Pattern[Any]], pass_name: str) -> Replacement | Reasons:
         if not (broken := self._broken(op)):
@@ -55,14 +59,19 @@ class Legalizer:
         # An op can be unsolved only because of what it came from, so failures are not kept from one op to the next.
         self._unsolved.clear()
         key = _key(op, broken)
-        path = (*self._ancestors.get((hash(op), key), ()), key)
-        choice = self._choose(op, _in_order(patterns, broken), path, pass_name)
+        lineage = self._lineages.get((identity(op), op.name), ())
+        path = (*(ancestor for ancestor, _ in lineage), key)
+        # Lowering its neighbours can bring a form back, such as an index that is no longer provably in range.
+        untried = [pattern for pattern in patterns if (key, id(pattern)) not in lineage]
+        choice = self._choose(op, _in_order(untried, broken), path, pass_name)
         if isinstance(choice, list):
             self.reasons[identity(op)] = choice or self.reasons.get(identity(op), [])
             return choice
         replacement, outcome = choice
-        for new_op, rules in self._illegal_ops(replacement) if outcome.passes_through else ():
-            self._ancestors[hash(new_op), _key(new_op, rules)] = path
+        lineage = (*lineage, (key, id(replacement.pattern)))
+        for new_op in (inner for outer in replacement.new_ops for inner in walk(outer)):
+            if len(new_op.results) and self.target.rules_for(new_op.name):
+                self._lineages[identity(new_op), new_op.name] = lineage
         if (excess := self.budget.excess(outcome.cost)) and len(path) == 1:
             replacement.warnings.append(f"the cheapest way to remove {op.name} needs {excess}")
         if replacement.contract.inexact:

@@ -15,6 +15,7 @@ from shlo_patterns.core.walking import body_of, free_values, producer, terminato
 _MAX_CHAIN = 32
 _ARGMAX_BODY = ["compare", "compare", "or", "compare", "compare", "and", "or", "select", "select", "return"]
 _SHUFFLE_RANK = 5
+_SPREADS = ("stablehlo.broadcast_in_dim", "stablehlo.reshape")
 
 
 def permutes_broadcast(transpose: Operation) -> bool:
@@ -136,7 +137,7 @@ def bounds_may_cross(clamp: Operation) -> bool:
 
 def _constant_behind(value: Value) -> Array | None:
     """The constant whose elements a value repeats."""
-    while (op := producer(value)) is not None and op.name in ("stablehlo.broadcast_in_dim", "stablehlo.reshape"):
+    while (op := producer(value)) is not None and op.name in _SPREADS:
         value = op.operands[0]
     array = constant_array(value)
     return None if array is None else unbroadcast(array)

@@ -72,6 +72,15 @@ def _pairs_out_of_order(dot: Operation) -> bool:
     return sorted(zip(lhs, rhs, strict=True)) != list(zip(sorted(lhs), sorted(rhs), strict=True))
 
 
+def _calls(prefix: str) -> Callable[[Operation], object]:
+    return lambda op: op.attributes["call_target_name"].value.startswith(prefix)
+
+
+def _is_radix_two(fft: Operation) -> bool:
+    lengths = integers(fft, "fft_length")
+    return element_type(fft.operands[0]).is_float and len(lengths) < 3 and all(n.bit_count() == 1 for n in lengths)
+
+
 def _reverses_apart(op: Operation) -> bool:
     dims = integers(op, "dimensions")
     return bool(dims) and max(dims) - min(dims) >= len(dims)
@@ -105,13 +114,13 @@ FORMS: dict[str, OpForm] = {
     "convolution.negative_padding": _NEGATIVE_PADDING,
     "convolution.reversed": OpForm("with a reversed window", lambda op: any(integers(op, "window_reversal"))),
     "convolution.transposed": OpForm("with a dilated input", _any_above_one("lhs_dilation")),
-    "custom_call.assertion": OpForm(
-        "that asserts a shape", lambda op: op.attributes["call_target_name"].value == "shape_assertion"
-    ),
+    "custom_call.assertion": OpForm("that asserts a shape", _calls("shape_assertion")),
+    "custom_call.lapack": OpForm("into LAPACK", _calls("lapack_")),
     "dot_general.mixed": OpForm(
         "of several element types", lambda op: len({element_type(x) for x in (*op.operands, op.result)}) > 1
     ),
     "dot_general.unsorted": OpForm("that does not pair its contracting dimensions in order", _pairs_out_of_order),
+    "fft.radix_two": OpForm("of real numbers, whose lengths are powers of two", _is_radix_two),
     "pad.interior": OpForm("with interior padding", lambda op: any(integers(op, "interior_padding"))),
     "pad.negative": OpForm(
         "with negative padding",
@@ -135,6 +144,10 @@ FORMS: dict[str, OpForm] = {
     "reduce_window.non_pooling": OpForm("that is no sum or maximum, nor a running product", _is_not_pooling),
     "reduce_window.overlapping": _OVERLAPPING,
     "reduce_window.padded": _PADDED,
+    "reduce_window.unit_dilations": OpForm(
+        "that spells out its dilations",
+        lambda op: "base_dilations" in op.attributes or "window_dilations" in op.attributes,
+    ),
     "reduce_window.variadic": _VARIADIC,
     "reshape.around_transpose": OpForm("to or from a transpose.between_reshapes", idioms.is_around_shuffle),
     "reverse.apart": OpForm("of dimensions that are not adjacent", _reverses_apart),

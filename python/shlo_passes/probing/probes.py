@@ -31,7 +31,7 @@ class Probe:
 
     @property
     def inputs(self) -> list[Array]:
-        """Seeded values. An argument called `small` lies in 1 to 7, and one called `index` in -3 to 12."""
+        """Seeded values. An argument called `small` lies in 1 to 7, `index` in -3 to 12, and `zeros` is -0 or 0."""
         random = np.random.default_rng(zlib.crc32(self.name.encode()))
         signature = self.text.partition("@main(")[2].partition(") ->")[0]
         return [
@@ -75,11 +75,13 @@ def _drawn(random: np.random.Generator, name: str, shape: tuple[int, ...], dtype
         values = 1 + random.permutation(count) % 7
     elif name.startswith("index"):
         values = np.resize([12, -3, 1, 9, 0, 3, -1, 2], count)
+    elif name.startswith("zeros"):
+        values = random.choice([-0.0, 0.0], count)
     elif dtype.is_float:
         values = random.integers(1, 16, count) / 4 * random.choice([-1, 1], count)
     else:
         # Half of the integers span the type, which shows a back end that rounds or saturates them.
-        wide = random.integers(*dtype.limits, count, dtype.numpy)
+        wide = random.integers(*dtype.limits, count, dtype.numpy) | 2  # None is a divisor of 0.
         narrow = (random.integers(1, 10, count) * random.choice([-1, 1], count)).astype(dtype.numpy)
         values = np.where(random.random(count) < 0.5, wide, narrow)
     return values.astype(dtype.numpy).reshape(shape)

@@ -10,7 +10,7 @@ from shlo_passes.probing.runners import RUNNERS
 from shlo_patterns.core.errors import UsageError
 from shlo_patterns.core.types import Array
 
-_TIME_LIMIT = 120
+_TIME_LIMIT, _GRACE = 120, 3
 
 
 class Refused(Exception):
@@ -51,6 +51,8 @@ class BackEnd:
 
     def stop(self) -> None:
         if self._child is not None:
+            self._pipe.close()  # That ends a child which still listens.
+            self._child.join(_GRACE)
             self._child.kill()
             self._child.join()
             self._child = None

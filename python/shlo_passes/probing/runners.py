@@ -3,12 +3,17 @@
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from shlo_passes.toolchain.bindings import default_bindings
-from shlo_patterns.core.types import Array
+from shlo_passes.toolchain.reading import entry_function, read_module
+from shlo_passes.toolchain.source import source_from
+from shlo_patterns.core.attributes import integers
+from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.host import host_of
+from shlo_patterns.core.types import Array, element_type
+from shlo_patterns.core.walking import body_of, walk
 
 Executable: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 Runner: TypeAlias = Callable[[str], Executable]
@@ -68,34 +73,41 @@ def load_tflite(model: bytes) -> Executable:
     return run
 
 
-def to_coreml(source: str | bytes, **options: object) -> object:
-    """The Core ML model of a module. `options` go to `coremltools.convert`."""
+def to_coreml(source: str | bytes) -> Any:
+    """The Core ML model of a module."""
     tools, bridge = importlib.import_module("coremltools"), importlib.import_module("stablehlo_coreml")
-    bindings = default_bindings()
-    stablehlo = bindings.stablehlo
-    with bindings.context(), bindings.host.ir.Location.unknown():
-        module = bindings.host.ir.Module.parse(source)
-        # The converter refuses even dilations of 1 on a window. A portable artifact leaves those out.
-        artifact = stablehlo.serialize_portable_artifact(module, stablehlo.get_current_version())
-        module, target = stablehlo.deserialize_portable_artifact(module.context, artifact), tools.target.iOS18
-        program = bridge.convert(module, minimum_deployment_target=target)
-    pipeline = bridge.build_pass_pipeline()
-    return tools.convert(
-        program,
-        "milinternal",
-        pass_pipeline=pipeline,
-        minimum_deployment_target=target,
-        skip_model_load=True,
-        **options,
-    )
+    options = {"minimum_deployment_target": tools.target.iOS18, "skip_model_load": sys.platform != "darwin"}
+    return tools.convert(_to_mil(source), "milinternal", pass_pipeline=bridge.build_pass_pipeline(), **options)
+
+
+def _to_mil(source: str | bytes, inputs: Sequence[Array] = ()) -> Any:
+    """The program in Core ML's own IR. With `inputs`, they stand as constants in place of the arguments."""
+    tools, bridge = importlib.import_module("coremltools"), importlib.import_module("stablehlo_coreml")
+    module = read_module(source_from(source))
+    ir, block = host_of(module).ir, body_of(entry_function(module, None))
+    with module.context, ir.Location.unknown() as location:
+        b = Builder(ir.InsertionPoint.at_block_begin(block), location)
+        for argument, array in zip(block.arguments, inputs, strict=False):
+            argument.replace_all_uses_with(b.constant(array, element_type(argument)).value)
+        for op in walk(module.operation):  # As a portable artifact does: the converter refuses even dilations of 1.
+            for name in ("base_dilations", "window_dilations"):
+                if set(integers(op, name)) == {1}:
+                    del op.attributes[name]
+        return bridge.convert(module, minimum_deployment_target=tools.target.iOS18)
 
 
 def coreml(text: str) -> Executable:
-    """Core ML computes only on macOS, so the values of a module that converts are XLA's."""
+    """Core ML computes only on macOS. So a result is what the converter folds constant inputs to, or else XLA's."""
     for unneeded in ("torch", "transformers"):  # coremltools would spend seconds on importing them.
         sys.modules.setdefault(unneeded, None)  # type: ignore[arg-type]
     to_coreml(text)
-    return xla(text)
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        folded = [output.val for output in _to_mil(text, inputs).functions["main"].outputs]
+        pairs = zip(folded, xla(text)(inputs), strict=True)
+        return [exact if value is None else np.asarray(value).reshape(exact.shape) for value, exact in pairs]
+
+    return run
 
 
 def _names(prefix: str, values: Sequence[object]) -> list[str]:

@@ -35,12 +35,12 @@ def rules_broken_by(probe: Probe, target: Target) -> frozenset[Rule]:
 
 def fault_of(back_end: BackEnd, probe: Probe, legalized: str | None = None) -> str:
     """Runs a probe, or what it was legalized to, and compares the results with those of the probe on XLA."""
-    wanted = xla(probe.text)(probe.inputs)
     inputs = probe.inputs if legalized is None else probe.inputs_for(legalized)
     try:
         results = back_end.run(legalized or probe.text, inputs)
     except Refused as reason:
         return f"refused: {reason}"
+    wanted = xla(probe.text)(probe.inputs)
     return "" if len(results) == len(wanted) and all(map(_is_close, results, wanted)) else "wrong results"
 
 

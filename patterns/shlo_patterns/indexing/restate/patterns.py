@@ -42,7 +42,7 @@ class RestateIndexing(Pattern[tuple[_Fix, IndexingOp]]):
         """In the order in which they apply."""
         spare_rows = functools.partial(add_spare_rows, drops_windows=self.drops_windows)
         return [
-            _Fix(("unclamped",), "clamped the indices", clamp_indices),
+            _Fix(("unclamped",), "clamped the indices", functools.partial(clamp_indices, target=self.target)),
             _Fix(("narrow_indices",), "widened the indices", widen_indices),
             _Fix(
                 ("out_of_range",), "made the updates that are out of range harmless", make_harmless, can_make_harmless

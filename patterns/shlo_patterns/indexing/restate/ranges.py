@@ -13,10 +13,15 @@ from shlo_patterns.core.types import DYNAMIC, I32, I64, element_type, shape_of
 from shlo_patterns.emit.layout import window_of
 from shlo_patterns.indexing.restate.rebuild import at_least_32_bits, rebuild
 from shlo_patterns.target.indexing_forms import starts_and_windows
+from shlo_patterns.target.target import Target
 
 
-def clamp_indices(b: Builder, x: IndexingOp) -> Sequence[Operand]:
-    return rebuild(b, dataclasses.replace(x, indices=clamped(b, x, at_least_32_bits(b.tensor(x.indices))).value))
+def clamp_indices(b: Builder, x: IndexingOp, *, target: Target) -> Sequence[Operand]:
+    indices = at_least_32_bits(b.tensor(x.indices))
+    if indices.dtype.is_unsigned and target.lacks("clamp", indices.dtype):
+        # An unsigned clamp in signed arithmetic would no longer show that the indices are in range.
+        indices = _signed(b, indices, max(x.operand_shape))
+    return rebuild(b, dataclasses.replace(x, indices=clamped(b, x, indices).value))
 
 
 def clamped(b: Builder, x: IndexingOp, indices: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from shlo_patterns.core.walking import walk
 from shlo_patterns.fmod.patterns import remainder_patterns
 from shlo_patterns.indexing.gather.patterns import LowerDynamicSlice, LowerGather
 from shlo_patterns.indexing.restate.patterns import ClampStarts, RestateIndexing
+from shlo_patterns.indexing.restate.quantized import MoveQuantized
 from shlo_patterns.indexing.scatter.patterns import LowerDynamicUpdateSlice, LowerScatter, PartialWindows
 from shlo_patterns.legalize.check import illegal_kinds, require_legal
 from shlo_patterns.legalize.legalizer import Legalizer
@@ -129,6 +130,7 @@ class Legalize(Pass):
         return [
             RestateIndexing(target, drops_windows=self.partial_windows == "drop"),
             ClampStarts(target),
+            MoveQuantized(target),
             LowerGather(budget, target),
             LowerScatter(budget, target, "auto", self.partial_windows),
             LowerDynamicSlice(budget, target),

@@ -15,6 +15,7 @@ from shlo_patterns.scan.batching.values import can_batch
 from shlo_patterns.scan.costs import has_branches
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.plan import ScanPlan, SerialLoop, Stage, batched_nodes, is_moving, step_nodes
+from shlo_patterns.scan.serial import parts_of
 from shlo_patterns.scan.totals import summed_products
 
 _FEWEST_STEPS = 8
@@ -44,11 +45,13 @@ def hoisting_plan(loop: Loop, options: ScanOptions, why_kept: str) -> ScanPlan:
     stacked = dict.fromkeys(
         repeated_scalar(node) for node in wanted if node.has_state and node not in late and node.size
     )
+    joint = [x for x in nodes if options.reassociate and x in recurrent and _is_joint_product(x)]
+    wanted += [part for product in joint for part, _ in parts_of(product) if not part.has_state]
     outside = in_order([*products, *wanted, *late], lambda node: node in late or not node.has_state)
-    if not products or not all(map(can_batch, outside)):
+    if not (products or joint) or not all(map(can_batch, outside)):
         raise Decline(why_kept)
     stages = [Stage(c, algebra_of(c, loop, options), Form("tree"), every_step=False, sums_products=True) for c in sums]
-    serial = SerialLoop(states, products, list(stacked))
+    serial = SerialLoop(states, products, list(stacked), joint)
     return ScanPlan(loop, stages, serial=serial, notes=(why_kept,))
 
 
@@ -63,6 +66,17 @@ def _rereads_a_weight(node: Node) -> bool:
         return False
     weight, rows = sorted(node.operands, key=lambda operand: operand.varies)
     return not weight.varies and _is_mostly(weight.size, rows, node)
+
+
+def _is_joint_product(node: Node) -> bool:
+    """Whether a weight multiplies the state and an input at once, and a good part of it belongs to the input."""
+    if not (node.has_state and _rereads_a_weight(node)) or node.op.name != "stablehlo.dot_general":
+        return False
+    side = int(node.operands[1].varies)
+    rows = node.operands[side]
+    if rows.kind != "concatenate" or rows.dims != tuple(node.dot_dims[2 + side]):
+        return False
+    return 4 * sum(part.size for part in rows.operands if part.varies and not part.has_state) >= rows.size
 
 
 def _is_mostly(size: int, *others: Node) -> bool:

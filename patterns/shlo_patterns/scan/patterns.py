@@ -79,9 +79,11 @@ class RaiseLoop(Pattern[Raising]):
 
     def contract(self, raising: Raising) -> Contract:
         reorders = raising.plan is not None and raising.plan.reorders_floats
+        changes_basis = raising.plan is not None and any(algebra.changes_basis for algebra in raising.plan.algebras)
         return Contract(
             reorders_floats=reorders,
-            assumes_finite=reorders and self._options.assume_finite,
+            assumes_finite=changes_basis or (reorders and self._options.assume_finite),
+            _normwise=changes_basis,
             relies_on=raising.loop.relies_on,
         )
 

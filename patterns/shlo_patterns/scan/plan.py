@@ -46,6 +46,8 @@ class SerialLoop:
     """Those that are taken out of it."""
     stacked: Sequence[Node]
     """The values that it keeps for every step."""
+    joint_products: Sequence[Node] = ()
+    """Products `concatenate(x, h) @ w`, of which the part without a state is taken out."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class ScanPlan:
 
     @property
     def reorders_floats(self) -> bool:
+        if self.serial and self.serial.joint_products:
+            return True
         sums = any(scatter.reorders_floats for scatter in self.loop.scatters)
         return not self.loop.exact or sums or any(algebra.reorders for algebra in self.algebras)
 
@@ -74,7 +78,7 @@ class ScanPlan:
         parts += [f"a scatter ({scatter.kind})" for scatter in self.loop.scatters]
         summary = f"{self.loop.steps} steps raised to {', '.join(dict.fromkeys(parts)) or 'a map'}"
         if self.serial:
-            count = len(self.serial.products)
+            count = len(self.serial.products) + len(self.serial.joint_products)
             summary = f"{count} matrix product{'s' * (count > 1)} hoisted out of its {self.loop.steps} steps"
         summary += f", in chunks of {self.chunk}" if self.chunk else ""
         caveats = (algebra.caveat for algebra in self.algebras if algebra.caveat)

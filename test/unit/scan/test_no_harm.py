@@ -155,6 +155,16 @@ def rnn_in_place(x, w, u):
     return lax.fori_loop(1, len(x), lambda i, x: x.at[i].set(jnp.tanh(x[i] @ w + x[i - 1] @ u)), x)
 
 
+def joint_rnn(x, w, u):
+    weight = jnp.concatenate([w, u])
+
+    def step(h, x):
+        h = jnp.tanh(jnp.concatenate([x, h]) @ weight)
+        return jnp.tanh(weight.T @ jnp.concatenate([h, x])), h
+
+    return lax.scan(step, x[0], x)
+
+
 def hoisted(function, *options):
     rng = np.random.default_rng(0)
     inputs = [drawn("f32:9x32", rng), drawn("f32:32x32", rng) / 6, drawn("f32:32x32", rng) / 6]
@@ -164,7 +174,9 @@ def hoisted(function, *options):
     return [remark.message for remark in remarks]
 
 
-@pytest.mark.parametrize(("function", "count"), [(rnn, 2), (lambda *xs: rnn(*xs, reverse=True), 2), (rnn_in_place, 1)])
+@pytest.mark.parametrize(
+    ("function", "count"), [(rnn, 2), (lambda *xs: rnn(*xs, reverse=True), 2), (rnn_in_place, 1), (joint_rnn, 2)]
+)
 def test_products_leave_a_loop_that_stays(function, count):
     [message] = hoisted(function)
     assert message.startswith(f"{count} matrix product")

@@ -37,7 +37,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--verify-against", metavar="REF", help="test that the output computes what the module REF does")
     add("--verify-seed", metavar="N", type=int, help="the seed of the drawn inputs; 0 by default")
     add(
-        "--verify-trials", metavar="N", type=int, help="sets of inputs for one comparison; by default 8 to 400, by cost"
+        "--verify-trials",
+        metavar="N",
+        type=int,
+        help="sets of inputs for one comparison; by default 16 to 500, by cost",
     )
     add("--verify-timeout", metavar="SECONDS", type=float, help="for one comparison with all its trials; 60 by default")
     add("--inputs", metavar="FILE.npz", help="run whole modules on the arrays in0, in1, ... and on no drawn ones")

@@ -32,7 +32,7 @@ def sort_losing_ties(keys, values):
 
 
 def plain_sort(operand, direction="LT"):
-    return f"""%r = "stablehlo.sort"({operand}) <{{dimension = 0, is_stable = true}}> ({{
+    return f"""%r = "stablehlo.sort"({operand}) <{{dimension = 0}}> ({{
       ^bb0(%x: <f32>, %y: <f32>): %p = stablehlo.compare {direction}, %x, %y : (<f32>, <f32>) -> <i1>
         stablehlo.return %p : <i1> }}) : (<5xf32>) -> <5xf32>"""
 
@@ -42,6 +42,10 @@ ZEROS_ALIKE = "%z = stablehlo.constant dense<0.0> : <5xf32>  %n = stablehlo.add 
 
 def greater(x, y):
     return jnp.where(x > y, x, y)
+
+
+def saturating(x, y):
+    return jnp.clip(x + y, -20, 20)
 
 
 def in_pairs(combine, x):
@@ -136,6 +140,7 @@ CASES = {
     "body that NaN disorders": ("agrees", "8xf32", reduced(greater, -np.inf), lambda x: in_pairs(greater, x)),
     "window that NaN disorders": ("agrees", "9xf32", pooled(greater, -np.inf), pooled_in_pairs(greater, -np.inf)),
     "fault beside an open body": ("differs", "8xf32", reduced(greater, -np.inf), lambda x: in_pairs(greater, x[:4])),
+    "saturating sum": ("agrees", "16xi8", reduced(saturating, 0), lambda x: saturating(0, in_pairs(saturating, x))),
     "start that counts twice": (
         "agrees",
         "4xi32, i32",
@@ -143,6 +148,7 @@ CASES = {
         lambda x, s: lax.reduce(x[:2], s, lax.add, [0]) + lax.reduce(x[2:], s, lax.add, [0]),
     ),
     "start that is never neutral": ("unchecked", "4xi32", reduced(lax.add, 5), lambda x: x[0]),
+    "body that is never associative": ("unchecked", "4xi32", reduced(lax.sub, 0), lambda x: x[0]),
     "last of equal maxima": ("differs", "6xf32", jnp.argmax, lambda x: 5 - jnp.argmax(x[::-1])),
     "regrouped sums": ("agrees", "8xf32", running(lax.add, 0), doubled(lax.add), REGROUPED),
     "regrouped products": ("agrees", "8xf32", running(lax.mul, 1), doubled(lax.mul), REGROUPED),
@@ -163,6 +169,7 @@ CASES = {
         lambda x, k: jnp.einsum("wbcx,ocw->box", jnp.stack([x[..., :4], x[..., 1:]]), k),
         REGROUPED,
     ),
+    "lost term in a narrow type": ("differs", "200xbf16, 200xbf16", jnp.dot, lambda x, y: x[1:] @ y[1:], REGROUPED),
     "shift out of range": ("differs", TWO, lax.shift_left, lambda x, n: lax.shift_left(x, n & 31)),
     "promoted scatter": (
         "agrees",

@@ -25,6 +25,7 @@ _SECONDS_TO_CONFIRM = 15.0
 _TRIALS_AFTER_XLA = 3
 _SECONDS_AFTER_XLA = 4.0
 _SECONDS_TO_SHRINK = 2.0
+_LONGEST_SHRINK = 15.0
 _MOST_SHRINKS = 600
 
 _Finder = Callable[[Sequence[Array]], Difference | None]
@@ -155,7 +156,11 @@ class _Comparison:
         return drawing.TOLERANT if self._settings.has_tolerance else drawing.EXACT
 
     def _reported(self, difference: Difference, find: _Finder, plan: RunPlan, sides: Sequence[ProgramFacts]) -> Finding:
+        deadline = self._worker.seconds_left - _LONGEST_SHRINK
+
         def find_again(inputs: Sequence[Array]) -> Difference | None:
+            if self._worker.seconds_left < deadline:  # Looking for open results can make a trial far slower.
+                raise CannotCheck("there is no more time to simplify the inputs")
             with contextlib.suppress(EndlessLoop):
                 return find(self._valid(inputs))
             return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shlo_passes.verification.compare.error_bound import ErrorBound
+from shlo_passes.verification.compare.probing import probes, unequal_multisets
 from shlo_passes.verification.floats import float_format, same_bits, widened_array
 from shlo_passes.verification.pair import CONTRACTIONS, NumpyFunction, Pair
 from shlo_passes.verification.program import Engine, Opening, Program, ProgramFacts, TensorType
@@ -14,9 +15,6 @@ from shlo_passes.verification.verdict import Difference, number_text
 from shlo_passes.verification.worker.client import Worker
 from shlo_patterns.core.types import Array, DType, Shape
 
-_OTHER_OPEN_VALUES: Sequence[int] = (0, -1, 1, 2, 2**31 - 1, -(2**31))
-_CONSTANTS_AS_OPEN_VALUES = 4
-_OPEN_STEPS: Sequence[int] = (1, -1, 2**15 + 3)
 _EXCUSES: dict[Opening, str] = {
     "promise": "each broke a promise that indices are unique, sorted or in range",
     "schedule": "the two sides differ, but the specification leaves the order of a reduction open",
@@ -198,7 +196,7 @@ class Judge:
         is_blind = "schedule" in facts.openings and bool(self._excuses.keys() - self._confirmed)
         seeks_confirmation = is_blind or "promise" in facts.openings
         may_lose_elements = _any_wrong(results) and not self._settings.has_tolerance
-        for turn, probe in enumerate(_probes(before, facts)):
+        for turn, probe in enumerate(probes(before, facts)):
             if not (_any_wrong(results) or (seeks_confirmation and turn == 0)):
                 break
             for result, other in zip(results, self._run(probe, inputs), strict=True):
@@ -215,6 +213,8 @@ class Judge:
                 telling = result.right
                 if self._pair.allowance.reordered and result.dtype.real.is_float:  # Any order keeps these.
                     telling = telling & (result.expected != 0) & np.isfinite(result.expected)
+                if self._excuses.get(number) == _EXCUSES["schedule"]:  # Any body may give 0 for zeros.
+                    telling = telling & (result.expected != 0)
                 if telling.any():
                     self._confirmed.add(number)
 
@@ -237,29 +237,11 @@ class Judge:
         return results
 
 
-def _probes(program: Program, facts: ProgramFacts) -> list[Program]:
-    """The program with other numbers for its open results."""
-    if "number" not in facts.openings and "promise" not in facts.openings:
-        values, steps = _OTHER_OPEN_VALUES[:3], _OPEN_STEPS[:1]
-    else:
-        constants = [number for number in facts.numbers if isinstance(number, int)][:_CONSTANTS_AS_OPEN_VALUES]
-        values, steps = tuple(dict.fromkeys([*_OTHER_OPEN_VALUES, *constants])), _OPEN_STEPS
-    alike = [replace(program, open_value=value) for value in values]
-    return [*alike, *(replace(program, open_value=0, open_step=step) for step in steps)]
-
-
 def _require_permutation(results: Sequence[_Result], dim: int) -> None:
-    """In whatever order a sort leaves a row, it holds the same elements, and those of its operands stay together."""
-
-    def in_one_order(arrays: Sequence[Array]) -> Array:
-        parts = [part for x in arrays for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
-        bits = np.stack([np.where(x != x, ~np.uint64(0), x.view(f"u{x.itemsize}").astype(np.uint64)) for x in parts])
-        return np.take_along_axis(bits, np.lexsort(bits, axis=dim)[None], axis=dim + 1)
-
-    expected, actual = in_one_order([x.expected for x in results]), in_one_order([x.actual for x in results])
-    is_wrong_row = (expected != actual).any(axis=0).any(axis=dim, keepdims=True)
+    """In whatever order a sort leaves a row, it neither loses nor repeats an element."""
+    rows = unequal_multisets([x.expected for x in results], [x.actual for x in results], dim)
     for result in results:
-        result.wrong = result.wrong | (is_wrong_row & ~same_bits(result.expected, result.actual))
+        result.wrong = result.wrong | (rows & ~same_bits(result.expected, result.actual))
 
 
 def _largest_float(results: Sequence[_Result]) -> float:

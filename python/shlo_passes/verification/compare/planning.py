@@ -73,7 +73,7 @@ def _plan(engine: Engine, seconds: float, original: ProgramFacts, trials: int | 
     if trials:
         return RunPlan(engine, trials, trials // 3, seconds)
     affordable = int((_SECONDS_ON_XLA if engine == "XLA" else 2 * _SECONDS_WORTH_XLA) / seconds)
-    usual = max(min(affordable, USUAL_TRIALS), FEWEST_TRIALS)
+    usual = max(min(affordable // (1 + original.merges_elements), USUAL_TRIALS), FEWEST_TRIALS)
     has_indices = any(parameter.addressings for parameter in original.parameters)
     extra = int((_SECONDS_FOR_EXTRA_INDICES if has_indices else _SECONDS_FOR_EXTRA_TRIALS) / seconds)
     aimed = max(int(_SECONDS_FOR_AIMED_TRIALS / seconds), usual if original.merges_elements else usual // 4)

@@ -54,7 +54,7 @@ def _seconds(op: Operation, engine: Engine) -> float:
         extra = speed.indexed_element if name == "scatter" else 0
         return speed.op + size * speed.moved_element + _region_calls(op, name) * (call + extra)
     if name in ("dot_general", "convolution"):
-        return speed.op + _products(op) * speed.product
+        return speed.op + size * _terms_per_element(op) * speed.product
     if name == "dynamic_update_slice" and engine == "XLA":
         # In place, unless XLA CPU lacks the type and converts the whole tensor to f32 and back.
         is_converted = element_type(op.result).is_float and not is_native(element_type(op.result))
@@ -71,11 +71,7 @@ def _region_calls(op: Operation, name: str) -> float:
     return count * math.log2(count + 2) if name == "sort" else count
 
 
-def _products(op: Operation) -> float:
-    return elements(op.result) * terms_per_element(op)
-
-
-def terms_per_element(op: Operation) -> int:
+def _terms_per_element(op: Operation) -> int:
     """The products in one element of a contraction."""
     if op.name == "stablehlo.convolution":
         numbers = default_bindings().stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"])

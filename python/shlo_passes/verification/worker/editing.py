@@ -6,7 +6,7 @@ from shlo_passes.toolchain.diagnostics import describe_mlir_error
 from shlo_passes.verification.program import CannotCheck
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand, value_of
-from shlo_patterns.core.host import Module, Operation, Value, host_of
+from shlo_patterns.core.host import Block, Module, Operation, Value, host_of
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import element_type
 from shlo_patterns.core.walking import body_of, terminator_of, walk
@@ -56,6 +56,20 @@ def values_in(op: Operation) -> Iterator[Value]:
 def rounds_floats(op: Operation) -> bool:
     """Whether an op's regions hold float arithmetic, whose result depends on its order."""
     return any(inner.name in _ROUNDING and element_type(inner.result).real.is_float for inner in walk(op))
+
+
+def mapped(b: Builder, body: Block, operands: Sequence[Tensor]) -> list[Tensor]:
+    """The results of a block of scalars at each position of the operands."""
+    shape, types = operands[0].shape, [argument.type for argument in body.arguments]
+
+    def one_result(number: int) -> Tensor:
+        region = b.region(types, lambda *xs: [b.tensor(b.inline(body, xs)[number])])
+        type_ = b.type(shape, element_type(terminator_of(body).operands[number]))
+        return b.tensor(
+            b.create("stablehlo.map", operands, [type_], {"dimensions": range(len(shape))}, [region]).result
+        )
+
+    return [one_result(number) for number in range(len(terminator_of(body).operands))]
 
 
 def any_of(b: Builder, flags: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeAlias
 
 from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.program import BOUND_FACTOR
-from shlo_passes.verification.worker.cost import terms_per_element
 from shlo_passes.verification.worker.editing import any_of
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
@@ -190,11 +189,11 @@ class Rules:
     def _contract(self, op: Operation, x: Bounded, y: Bounded) -> Bounded:
         dtype = element_type(op.result)
         value = self._again(op, [operand.value.astype(widened(dtype)) for operand in (x, y)])
-        rounding = (
-            self._greatest(x.rounding) + self._greatest(y.rounding) + terms_per_element(op) * float_format(dtype).eps
-        )
+        # Only products that are not zero count, or the bound of a long sum in a narrow type would hide a lost term.
+        terms = self._again(op, [self._b.not_equal(operand.size, 0).astype(F64) for operand in (x, y)], F64)
+        rounding = self._greatest(x.rounding) + self._greatest(y.rounding) + terms * float_format(dtype).eps
         size = self._in_range(self._again(op, [x.size, y.size], F64), dtype)
-        return Bounded(value, size, rounding.broadcast(value.shape))
+        return Bounded(value, size, rounding)
 
     def _move(self, op: Operation, terms: Sequence[Term], moved: int) -> Bounded:
         indices = [plain(term) for term in terms[moved:]]

@@ -2,22 +2,24 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 
-from shlo_passes.verification.worker.editing import rounds_floats
-from shlo_passes.verification.worker.prepare.spellings import padding_attribute
+from shlo_passes.verification.worker.editing import any_of, mapped, rounds_floats
+from shlo_passes.verification.worker.prepare.spellings import padding_attribute, select_and_scatter
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import constant_scalar
-from shlo_patterns.core.host import Block, Operation
+from shlo_patterns.core.host import Operation
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import BOOL, F64, I32, element_type
+from shlo_patterns.core.types import BOOL, F64, I32
 from shlo_patterns.core.walking import attribute_names, body_of, producer, terminator_of
 
 _IDEMPOTENT = ("stablehlo.and", "stablehlo.maximum", "stablehlo.minimum", "stablehlo.or")
 _IDENTITIES = {"stablehlo.add": 0, "stablehlo.multiply": 1, "stablehlo.xor": 0}
 _LONGEST_COMPARED_IN_FULL = 16
+_ELEMENTS_TESTED = 126
 
 
 def is_monoid(fold: Operation) -> bool:
@@ -40,14 +42,46 @@ def open_in_fold(b: Builder, fold: Operation, results: Sequence[Tensor]) -> Tens
     body = body_of(fold, len(fold.regions) - 1)
     starts = [b.tensor(start).broadcast(results[0].shape) for start in list(fold.operands)[-len(results) :]]
     rivals = [
-        (starts, _mapped(b, body, [*starts, *starts])),
-        (results, _mapped(b, body, [*starts, *results])),
-        (results, _mapped(b, body, [*results, *starts])),
+        (starts, mapped(b, body, [*starts, *starts])),
+        (results, mapped(b, body, [*starts, *results])),
+        (results, mapped(b, body, [*results, *starts])),
     ]
-    if fold.name != "stablehlo.select_and_scatter" and not rounds_floats(fold):
+    if fold.name == "stablehlo.select_and_scatter":
+        rivals.append((results, [select_and_scatter(b, fold, as_xla=True)]))
+    elif not rounds_floats(fold):
         rivals.append((results, _folded_from_the_right(b, fold)))
-    changes = (_differ(b, x, y) for xs, ys in rivals for x, y in zip(xs, ys, strict=True))
-    return functools.reduce(operator.or_, changes)
+        return _any_differ(b, rivals) | _is_not_associative(b, fold)
+    return _any_differ(b, rivals)
+
+
+def _is_not_associative(b: Builder, fold: Operation) -> Tensor:
+    """Whether the body breaks the law on some elements, or on what runs of them reduce to.
+
+    Two schedules may agree by chance where a third does not, so the law itself is put to the test.
+    """
+    count, body, operands = len(fold.results), body_of(fold), [b.tensor(operand) for operand in fold.operands]
+    size = math.prod(operands[0].shape)
+    runs = [
+        b.concatenate([start.reshape([1]), x.reshape([size])[:_ELEMENTS_TESTED]], 0)
+        for x, start in zip(operands[:count], operands[count:], strict=True)
+    ]
+    length, groupings = runs[0].shape[0], []
+
+    def later(parts: Sequence[Tensor], by: int) -> list[Tensor]:
+        return [b.concatenate([x[by % length :], x[: by % length]], 0) for x in parts]
+
+    for power in range(length.bit_length()):
+        step = 1 << power
+        doubled = mapped(b, body, [*runs, *later(runs, step)])
+        groupings.append(
+            (mapped(b, body, [*doubled, *later(runs, 2 * step)]), mapped(b, body, [*runs, *later(doubled, step)]))
+        )
+        runs = doubled
+    return any_of(b, _any_differ(b, groupings))
+
+
+def _any_differ(b: Builder, pairs: Sequence[tuple[Sequence[Tensor], Sequence[Tensor]]]) -> Tensor:
+    return functools.reduce(operator.or_, (_differ(b, x, y) for xs, ys in pairs for x, y in zip(xs, ys, strict=True)))
 
 
 def _folded_from_the_right(b: Builder, fold: Operation) -> list[Tensor]:
@@ -98,7 +132,7 @@ def open_in_sort(b: Builder, sort: Operation, results: Sequence[Tensor]) -> list
         return b.pad(x, fill, dim, by, -by)
 
     def precedes(lhs: Sequence[Tensor], rhs: Sequence[Tensor]) -> Tensor:
-        return _mapped(b, body_of(sort), [*itertools.chain(*zip(lhs, rhs, strict=True))])[0]
+        return mapped(b, body_of(sort), [*itertools.chain(*zip(lhs, rhs, strict=True))])[0]
 
     def order(lhs: Sequence[Tensor], rhs: Sequence[Tensor]) -> Tensor:
         return precedes(lhs, rhs).astype(I32) - precedes(rhs, lhs).astype(I32)
@@ -126,20 +160,6 @@ def open_in_sort(b: Builder, sort: Operation, results: Sequence[Tensor]) -> list
             is_mixed |= shifted(is_mixed, by, False) & b.equal(ranks, shifted(ranks, by, -1))
         masks.append(is_unordered | (is_mixed & may_move))
     return masks
-
-
-def _mapped(b: Builder, body: Block, operands: Sequence[Tensor]) -> list[Tensor]:
-    """The results of a block of scalars at each position of the operands."""
-    shape, types = operands[0].shape, [argument.type for argument in body.arguments]
-
-    def one_result(number: int) -> Tensor:
-        region = b.region(types, lambda *xs: [b.tensor(b.inline(body, xs)[number])])
-        type_ = b.type(shape, element_type(terminator_of(body).operands[number]))
-        return b.tensor(
-            b.create("stablehlo.map", operands, [type_], {"dimensions": range(len(shape))}, [region]).result
-        )
-
-    return [one_result(number) for number in range(len(terminator_of(body).operands))]
 
 
 def _differ(b: Builder, x: Tensor, y: Tensor) -> Tensor:

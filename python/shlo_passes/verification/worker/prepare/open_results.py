@@ -119,13 +119,12 @@ class _Closer:
     def _reduction(self, b: Builder, op: Operation) -> None:
         is_open = not is_monoid(op) and 0 not in shape_of(op.results[0])
         selects = op.name == "stablehlo.select_and_scatter"
+        results = [spellings.select_and_scatter(b, op)] if selects else b.results(b.clone(op, {}))
         if is_open and self._is_probe:
-            results = [spellings.select_and_scatter(b, op)] if selects else b.results(b.clone(op, {}))
             self._replace(b, op, "schedule", results, [open_in_fold(b, op, results)] * len(results))
-            return
-        self.found += ["schedule"] if is_open else []
-        if selects:
-            replace_op(op, [spellings.select_and_scatter(b, op)])
+        else:
+            self.found += ["schedule"] if is_open else []
+            replace_op(op, results)
 
     def _sort(self, b: Builder, op: Operation) -> None:
         dim, kind = sorted_dim(op), _sort_kind(op)

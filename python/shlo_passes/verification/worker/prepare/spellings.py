@@ -5,7 +5,7 @@ The patterns expand the same ops. None of their code is used here, since it is a
 
 import math
 
-from shlo_passes.verification.worker.editing import builder_before, replace_op
+from shlo_passes.verification.worker.editing import builder_before, mapped, replace_op
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.dims import GatherDims, ScatterDims
@@ -58,10 +58,10 @@ def promote_operands(function: Operation) -> None:
                 op.operands[number] = operand.astype(element_type(argument)).value
 
 
-def select_and_scatter(b: Builder, op: Operation) -> Tensor:
-    """A window that selects a position, and a scatter to it.
+def select_and_scatter(b: Builder, op: Operation, *, as_xla: bool = False) -> Tensor:
+    """A window that selects a position, and a scatter to it. XLA's own may select the padding.
 
-    The interpreter swaps the arguments of the scatter body, and XLA may select the padding.
+    The interpreter combines the start value with each source element, and that with the sum so far. XLA starts once.
     """
     operand, source, start = map(b.tensor, op.operands)
     size, none = math.prod(operand.shape), b.constant(-1, I32)
@@ -71,6 +71,9 @@ def select_and_scatter(b: Builder, op: Operation) -> Tensor:
     def choose(best: Tensor, at: Tensor, other: Tensor, other_at: Tensor) -> list[Tensor]:
         stays = (other_at < 0) | ((at >= 0) & b.tensor(b.inline(body_of(op, 0), [best, other])[0]))
         return [b.select(stays, best, other), b.select(stays, at, other_at)]
+
+    def combine(lhs: Tensor, rhs: Tensor) -> list[Tensor]:
+        return [b.tensor(value) for value in b.inline(body_of(op, 1), [lhs, rhs])]
 
     operands = [operand, b.iota([size], 0, I32).reshape(operand.shape), b.constant(0, operand.dtype), none]
     window = {name: integers(op, name, [1] * operand.rank) for name in ("window_dimensions", "window_strides")}
@@ -86,8 +89,8 @@ def select_and_scatter(b: Builder, op: Operation) -> Tensor:
         b,
         [start.broadcast([size])],
         b.results(chosen)[1],
-        [source],
-        lambda old, new: [b.tensor(b.inline(body_of(op, 1), [old, new])[0])],
+        [source] if as_xla else mapped(b, body_of(op, 1), [start.broadcast(source.shape), source]),
+        combine if as_xla else (lambda old, new: combine(new, old)),
     )
     return result.reshape(operand.shape)
 

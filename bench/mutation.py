@@ -1,0 +1,280 @@
+"""Plants one fault at a time in the real output of the lowerings, and counts the faults that `--verify` catches.
+
+The rewrites are those that the lit suite verifies. A mutant that survives gets a second, much longer search. If that
+finds a difference, the mutant counts as missed; if not, `--survivors` lists it, to be read.
+"""
+
+import collections
+import contextlib
+import io
+import itertools
+import random
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+from harness import argument_parser, print_table
+
+from shlo_passes.cli import main as shlo_passes
+from shlo_passes.toolchain.bindings import default_bindings
+from shlo_passes.verification.compare import comparison
+from shlo_passes.verification.pair import Pair
+from shlo_passes.verification.program import text_of
+from shlo_passes.verification.rewrites import RewriteChecker
+from shlo_passes.verification.settings import Settings
+from shlo_passes.verification.verdict import Verdict
+from shlo_passes.verification.worker.client import Worker
+from shlo_passes.verification.worker.editing import builder_before, replace_op
+from shlo_patterns.core.attributes import comparison_direction, integers
+from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.host import Module, Operation
+from shlo_patterns.core.types import DYNAMIC, dtype_named, element_type, is_tensor, shape_of
+from shlo_patterns.core.walking import producer, walk
+
+LIT = Path(__file__).resolve().parents[1] / "test" / "lit"
+LARGEST_INPUT = 2000
+FLIPPED = {"LT": "LE", "LE": "LT", "GT": "GE", "GE": "GT", "EQ": "NE", "NE": "EQ"}
+NARROWER = {"i64": "i32", "i32": "i16", "i16": "i8", "ui64": "ui32", "ui32": "ui16", "f64": "f32", "f32": "bf16"}
+ORDERED = ("subtract", "divide", "remainder", "shift_left", "shift_right_logical", "shift_right_arithmetic")
+SAME_BOTH_WAYS = ("EQ", "NE")
+
+Change = tuple[str, Callable[[], None]]
+"""What is changed, and a function that changes it."""
+
+
+def kind(op: Operation) -> str:
+    return op.name.removeprefix("stablehlo.")
+
+
+def constant_operands(op: Operation) -> Iterator[tuple[int, np.ndarray]]:
+    for number, operand in enumerate(op.operands):
+        if is_tensor(operand) and DYNAMIC not in shape_of(operand) and (value := constant_scalar(operand)) is not None:
+            yield number, value
+
+
+def with_constant(op: Operation, number: int, value: object) -> Change:
+    def change() -> None:
+        old = op.operands[number]
+        op.operands[number] = builder_before(op).full(shape_of(old), value, element_type(old)).value
+
+    return f"operand {number} is {value}", change
+
+
+def shifted(op: Operation, dim: int, steps: dict[str, int]) -> Change:
+    def change() -> None:
+        for name, step in steps.items():
+            numbers = [number + step * (d == dim) for d, number in enumerate(integers(op, name))]
+            op.attributes[name] = builder_before(op).ir.DenseI64ArrayAttr.get(numbers)
+
+    return f"dimension {dim} moves by {next(iter(steps.values()))}", change
+
+
+def bound_off_by_one(op: Operation) -> Iterator[Change]:
+    if kind(op) in ("compare", "clamp", "minimum", "maximum", "add", "subtract", "and", *ORDERED):
+        for (number, value), step in itertools.product(constant_operands(op), (1, -1)):
+            dtype = element_type(op.operands[number])
+            is_step_of_a_loop = op.parent.name == "stablehlo.while" and int(value == 1) + step == 0  # It would not end.
+            if dtype.is_integer and dtype.limits[0] <= int(value) + step <= dtype.limits[1] and not is_step_of_a_loop:
+                yield with_constant(op, number, int(value) + step)
+    elif kind(op) == "slice":
+        spans = zip(integers(op, "start_indices"), integers(op, "limit_indices"), shape_of(op.operands[0]), strict=True)
+        for dim, (start, limit, size) in enumerate(spans):
+            for step in [1] * (limit < size) + [-1] * (start > 0):
+                yield shifted(op, dim, {"start_indices": step, "limit_indices": step})
+    elif kind(op) == "pad":
+        for dim, edges in enumerate(
+            zip(integers(op, "edge_padding_low"), integers(op, "edge_padding_high"), strict=True)
+        ):
+            if any(edges):
+                yield shifted(op, dim, {"edge_padding_low": 1, "edge_padding_high": -1})
+
+
+def wrong_identity(op: Operation) -> Iterator[Change]:
+    if kind(op) in ("reduce", "reduce_window", "pad", "select", "concatenate"):
+        for number, value in constant_operands(op):
+            is_plain_zero = not any(value.tobytes())
+            yield with_constant(op, number, 1 if is_plain_zero else 0)
+
+
+def flipped_comparison(op: Operation) -> Iterator[Change]:
+    if kind(op) == "compare":
+        direction = FLIPPED[comparison_direction(op)]
+        attribute = builder_before(op).attribute(f"#stablehlo<comparison_direction {direction}>")
+        yield f"it is {direction}", lambda: op.attributes.__setitem__("comparison_direction", attribute)
+
+
+def swapped_operands(op: Operation) -> Iterator[Change]:
+    first = int(kind(op) == "select")
+
+    def change() -> None:
+        op.operands[first], op.operands[first + 1] = op.operands[first + 1], op.operands[first]
+
+    is_ordering = kind(op) == "compare" and comparison_direction(op) not in SAME_BOTH_WAYS
+    if (is_ordering or kind(op) in ("select", "concatenate", *ORDERED)) and len(set(op.operands)) > first + 1:
+        yield "its operands are swapped", change
+
+
+def dropped_clamp(op: Operation) -> Iterator[Change]:
+    if kind(op) == "clamp":
+        yield "it is dropped", lambda: replace_op(op, [op.operands[1]])
+    elif kind(op) in ("minimum", "maximum"):
+        for number, _ in itertools.islice(constant_operands(op), 1):
+            yield "it is dropped", lambda kept=1 - number: replace_op(op, [op.operands[kept]])
+
+
+def narrower_type(op: Operation) -> Iterator[Change]:
+    def change() -> None:
+        b = builder_before(op)
+        [result] = b.results(b.clone(op, {}))
+        replace_op(op, [result.astype(dtype_named(narrower)).astype(result.dtype)])
+
+    computes = kind(op) in ("add", "subtract", "multiply", "convert", "reduce", "dot_general", "select", "clamp")
+    if computes and len(op.results) == 1 and (narrower := NARROWER.get(element_type(op.result).name, "")):
+        yield f"its result passes through {narrower}", change
+
+
+FAULTS = [bound_off_by_one, wrong_identity, flipped_comparison, swapped_operands, dropped_clamp, narrower_type]
+
+
+class Source(NamedTuple):
+    lowering: str
+    """The pattern, and what its remark says that it did."""
+    place: str
+
+
+@dataclass(frozen=True)
+class Mutant:
+    source: Source
+    pair: Pair
+    """Still without the fault."""
+    fault: Callable[[Operation], Iterator[Change]]
+    op_number: int
+    change_number: int
+
+    def planted(self) -> tuple[Pair, str]:
+        """The pair with the fault, and a description of the fault."""
+        with parsed(self.pair) as module:
+            op = walk(module.operation)[self.op_number]
+            what, change = list(self.fault(op))[self.change_number]
+            description = f"{self.source.place}: op {self.op_number}, {expression(op, 3)}: {what}"
+            change()
+            return replace(self.pair, after=replace(self.pair.after, text=text_of(module))), description
+
+
+@contextlib.contextmanager
+def parsed(pair: Pair) -> Iterator[Module]:
+    ir = default_bindings().host.ir
+    with default_bindings().context(allow_unregistered=True), ir.Location.unknown():
+        yield ir.Module.parse(pair.after.text)
+
+
+def expression(op: Operation | None, depth: int) -> str:
+    """An op and its nearest producers, on one line."""
+    if op is None or not depth:
+        return "x" if op is None else ".."
+    if len(op.results) == 1 and (value := constant_scalar(op.result)) is not None:
+        return str(value)
+    if kind(op) in ("reshape", "broadcast_in_dim", "transpose"):
+        return expression(producer(op.operands[0]), depth)
+    name = comparison_direction(op) if kind(op) == "compare" else kind(op)
+    return f"{name}({', '.join(expression(producer(operand), depth - 1) for operand in op.operands)})"
+
+
+def verified_rewrites(files: Iterable[Path]) -> dict[Pair, Source]:
+    """Each distinct rewrite that the files' RUN lines verify."""
+    rewrites: dict[Pair, Source] = {}
+
+    def collect(checker: RewriteChecker, _: object) -> Verdict:
+        for group in checker._groups.values():
+            pair, remark = group.cuts[0].pair, group.remarks[0]
+            if all(abs(parameter.size) <= LARGEST_INPUT for parameter in pair.parameters):
+                lowering = remark.pattern + re.sub(r"\d+|[,;:(].*", "", remark.message)
+                place = f"{remark.pattern} at {Path(remark.position.file).name}:{remark.position.line}"
+                rewrites.setdefault(pair, Source(lowering, place))
+        return Verdict([])
+
+    for file in files:
+        for flags in re.findall(r"^// RUN: %opt %s ([^|>\n]*--verify(?![-=])[^|>\n]*)", file.read_text(), re.MULTILINE):
+            arguments = shlex.split(flags.replace("%S", str(file.parent)).removesuffix("2"))
+            with mock.patch.object(RewriteChecker, "verdict", collect), contextlib.redirect_stderr(io.StringIO()):
+                shlo_passes([str(file), *arguments, "-o", "/dev/null"])
+    return rewrites
+
+
+def live_ops(module: Module) -> set[Operation]:
+    """The ops that a result depends on. A pattern may build others, which the driver erases."""
+    live: set[Operation] = set()
+    for op in reversed(walk(module.operation)):
+        users = (use.owner.operation for result in op.results for use in result.uses)
+        if op.name == "func.return" or any(user in live or user.name == "stablehlo.return" for user in users):
+            live.add(op)
+    return live
+
+
+def sample(rewrites: dict[Pair, Source], seed: int) -> Iterator[Mutant]:
+    """All mutants, in an order that gives each lowering and each kind of fault its turn."""
+    groups: dict[tuple[str, object], list[Mutant]] = collections.defaultdict(list)
+    for pair, source in rewrites.items():
+        with parsed(pair) as module:
+            live = live_ops(module)
+            for (number, op), fault in itertools.product(enumerate(walk(module.operation)), FAULTS):
+                if op in live:
+                    mutants = [Mutant(source, pair, fault, number, n) for n, _ in enumerate(fault(op))]
+                    groups[source.lowering, fault] += mutants
+    rng = random.Random(seed)
+    shuffled = [rng.sample(group, len(group)) for group in rng.sample(list(groups.values()), len(groups))]
+    return (mutant for turn in itertools.zip_longest(*shuffled) for mutant in turn if mutant)
+
+
+def fate(pair: Pair, worker: Worker, longer: int) -> str:
+    """A mutant is caught if `--verify`, with its defaults, does not say that it agrees."""
+    with mock.patch.object(comparison, "_MOST_SHRINKS", 0):  # A simpler counter-example is of no use here.
+        first = comparison.compare(pair, worker, Settings())
+        if first.outcome != "agrees":
+            return "caught" if first.outcome == "differs" else "refused"
+        second = comparison.compare(pair, worker, Settings(seed=1, trials=longer * first.trials, timeout=600))
+    return "missed" if second.outcome == "differs" else "equal"
+
+
+def fates(mutants: Iterable[Mutant], longer: int) -> Iterator[tuple[Mutant, str, str]]:
+    """Each mutant with its fate and its description."""
+    worker = Worker()
+    try:
+        for mutant in mutants:
+            pair, description = mutant.planted()
+            yield mutant, fate(pair, worker, longer), description
+    finally:
+        worker.stop()
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="lit files; by default, all")
+    parser.add_argument("--mutants", type=int, default=600)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--longer", type=int, default=8, help="how many times as many trials a survivor gets")
+    parser.add_argument("--survivors", action="store_true", help="describe each mutant that is not caught")
+    arguments = parser.parse_args()
+    rewrites = verified_rewrites(arguments.files or sorted(LIT.glob("fmod/*.mlir" if arguments.quick else "*/*.mlir")))
+    mutants = itertools.islice(sample(rewrites, arguments.seed), 2 if arguments.quick else arguments.mutants)
+    counts: dict[str, collections.Counter[str]] = {fault.__name__: collections.Counter() for fault in FAULTS}
+    lowerings = set()
+    for mutant, outcome, description in fates(mutants, 1 if arguments.quick else arguments.longer):
+        counts[mutant.fault.__name__][outcome] += 1
+        lowerings.add(mutant.source.lowering)
+        if arguments.survivors and outcome != "caught":
+            print(f"{outcome}: {description}", flush=True)
+    counts["all"] = sum(counts.values(), collections.Counter())
+    print(f"\n{len(rewrites)} rewrites, {len(lowerings)} lowerings\n")
+    columns = ["caught", "refused", "missed", "equal"]
+    rows = ([name.replace("_", " "), count.total(), *(count[c] for c in columns)] for name, count in counts.items())
+    print_table(["Fault", "Mutants", *map(str.capitalize, columns)], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,13 @@
 """Finds the 64-bit code that needs all its bits by design, which narrowing would get wrong for ordinary inputs."""
 
+import itertools
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import MOVES
+from shlo_patterns.core.ops import ELEMENTWISE, MOVES
 from shlo_patterns.core.types import Array, DType, element_type
 from shlo_patterns.core.walking import has_uses
 from shlo_patterns.legalize.bridges import is_bridge
@@ -52,7 +53,11 @@ def narrowed_elements(constant: Operation, elements: Array, narrow: DType) -> Ar
     if misfits.size and has_uses(constant.result):
         if len(others := np.setdiff1d(misfits, np.array(element_type(constant.result).limits, elements.dtype))):
             raise Decline(f"{others[0]} does not fit in {narrow}")
-        for user in _users(constant.result, through=MOVES | COPIES):
+        # A select may never pick it, so only arithmetic on what it picks is a fault.
+        picked = (
+            user for user in _users(constant.result, {*MOVES, *COPIES, "stablehlo.select"}) if user.name in ELEMENTWISE
+        )
+        for user in itertools.chain(_users(constant.result, MOVES | COPIES), picked):
             if not _only_orders(user):
                 raise Decline(f"{misfits[0]} does not fit in {narrow}, and is no mere bound to {user.name}")
     return np.clip(elements, *narrow.limits)

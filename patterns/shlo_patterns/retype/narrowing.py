@@ -13,11 +13,12 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.pattern import ANY_OP, Contract, Pattern
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import F32, F64, I32, I64, Array, DType, element_type, integer_type
+from shlo_patterns.core.types import F32, F64, I32, I64, Array, DType, element_type, integer_type, static_shape
 from shlo_patterns.retype.constants import constant_of, elements_of
 from shlo_patterns.retype.fitting import narrowed_elements, require_fit
 from shlo_patterns.retype.known_ranges import KnownRanges
-from shlo_patterns.retype.rebuilding import Retyped, fold_kind, require_known, tensors
+from shlo_patterns.retype.rebuilding import Retyped, fold_kind, index_positions, plain_dtype, require_known, tensors
+from shlo_patterns.target.target import Target
 
 NARROWER = {I64: I32, integer_type(64, unsigned=True): integer_type(32, unsigned=True), F64: F32}
 
@@ -27,6 +28,7 @@ class Narrow(Pattern[Retyped]):
     """Computes an op in 32 bits. Integers must fit, and floats lose precision."""
 
     root = ANY_OP
+    target: Target
     to_narrow: Callable[[Operation], list[DType]]
     """The types that an op is to lose."""
     ranges: KnownRanges
@@ -46,6 +48,10 @@ class Narrow(Pattern[Retyped]):
         return retyped
 
     def rewrite(self, retyped: Retyped, b: Builder) -> list[Value]:
+        for old, new in retyped.dtypes.items():
+            subject = old if self.target.lacks("convert", old) else f"{retyped.op.name} on {old}"
+            effect = "which changes results" if old.is_float else "so its values must fit in 32 bits"
+            b.warn(f"{subject} is computed in {new}, {effect}")
         return retyped.results(b, _narrowed(retyped, b))
 
     def describe(self, retyped: Retyped) -> str:
@@ -91,6 +97,33 @@ def _within_f32(elements: Array) -> Array:
     """A finite number stays finite: the largest f64 serves as a mask, where an infinity would give NaN."""
     largest = float(np.finfo(np.float32).max)
     return np.where(np.isfinite(elements), np.clip(elements, -largest, largest), elements)
+
+
+@dataclass
+class NarrowIndices(Pattern[Retyped]):
+    """Clamps 64-bit indices to i32, where those that were out of range still are."""
+
+    root = ANY_OP
+    target: Target
+
+    def concerns(self, op: Operation) -> bool:
+        if not (positions := index_positions(op)):
+            return False
+        dtype = element_type(op.operands[positions[0]])
+        is_named = any(rule.type == dtype.name for rule in self.target.why_illegal(op))
+        return dtype.bits == 64 and is_named and plain_dtype(op.operands[0].type) != dtype
+
+    def match(self, op: Operation) -> Retyped:
+        if max(static_shape(op.operands[0]), default=0) >= I32.limits[1]:
+            raise Decline("its operand is too long for i32 indices")
+        return Retyped(op, {})
+
+    def rewrite(self, retyped: Retyped, b: Builder) -> list[Value]:
+        operands = list(retyped.op.operands)
+        for position in index_positions(retyped.op):
+            x = b.minimum(b.tensor(operands[position]), I32.limits[1])
+            operands[position] = (x if x.dtype.is_unsigned else b.maximum(x, -I32.limits[1])).astype(I32).value
+        return retyped.rebuilt(b, operands)
 
 
 @dataclass

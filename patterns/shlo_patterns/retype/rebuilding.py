@@ -21,6 +21,14 @@ _OPAQUE = tuple(
     f"stablehlo.{name}"
     for name in ("async_done", "async_start", "custom_call", "infeed", "outfeed", "recv", "rng_bit_generator", "send")
 )
+_ANNOTATIONS = ("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape", "shape_assertion")
+_FIRST_INDEX = {
+    "dynamic_gather": 1,
+    "dynamic_slice": 1,
+    "dynamic_update_slice": 2,
+    "gather": 1,
+    "torch_index_select": 1,
+}
 
 
 def short_names(text: str) -> frozenset[str]:
@@ -43,7 +51,8 @@ def plain_dtype(type_: Type) -> DType | None:
 
 
 def require_known(op: Operation) -> None:
-    if op.name not in ALL_OPS or op.name in _OPAQUE:
+    is_annotation = op.name == "stablehlo.custom_call" and op.attributes["call_target_name"].value in _ANNOTATIONS
+    if op.name not in ALL_OPS or (op.name in _OPAQUE and not is_annotation):
         raise Decline("what it does may depend on the width of its types")
 
 
@@ -52,6 +61,13 @@ def is_sharded(op: Operation) -> bool:
     lists = [op.attributes[name] for name in ("arg_attrs", "res_attrs") if name in op.attributes]
     holders = [op.attributes, *(attributes for list_ in lists for attributes in list_)]
     return op.name.startswith("sdy.") or any(name in holder for holder in holders for name in SHARDINGS)
+
+
+def index_positions(op: Operation) -> range:
+    """Which of an op's operands are indices."""
+    if op.name == "stablehlo.scatter":
+        return range(len(op.results), len(op.results) + 1)
+    return range(_FIRST_INDEX.get(op.name.removeprefix("stablehlo."), len(op.operands)), len(op.operands))
 
 
 def fold_kind(op: Operation) -> str | None:
@@ -65,6 +81,8 @@ class Retyped:
 
     op: Operation
     dtypes: Mapping[DType, DType]
+    rounds: bool = True
+    """Whether a float result is rounded to its old type."""
 
     @property
     def name(self) -> str:
@@ -72,7 +90,7 @@ class Retyped:
         return name
 
     def __str__(self) -> str:
-        return ", ".join(f"{new} for {old}" for old, new in self.dtypes.items())
+        return ", ".join(f"{new} for {old}" for old, new in self.dtypes.items()) + ", unrounded" * (not self.rounds)
 
     def new_type(self, type_: Type) -> Type:
         dtype = plain_dtype(type_)

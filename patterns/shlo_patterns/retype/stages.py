@@ -19,7 +19,7 @@ from shlo_patterns.legalize.signatures import CARRIERS, describe_changes, public
 from shlo_patterns.retype.dots import ExpandIntegerDot
 from shlo_patterns.retype.known_ranges import KnownRanges
 from shlo_patterns.retype.merging import leading_merged
-from shlo_patterns.retype.narrowing import NARROWER, FoldConversion, Narrow
+from shlo_patterns.retype.narrowing import NARROWER, FoldConversion, Narrow, NarrowIndices
 from shlo_patterns.retype.ranks import LowerRank
 from shlo_patterns.retype.rebuilding import dtypes_in, is_sharded, plain_dtype
 from shlo_patterns.retype.widening import Widen
@@ -42,7 +42,12 @@ class Retyping:
         self._named = {rule.type for rule in target.rules}
         self._stand_ins = functools.cache(self._find_stand_ins)
         self._is_wide = functools.cache(lambda type_: plain_dtype(type_) in NARROWER)
-        self._patterns: Patterns = [LowerRank(target), ExpandIntegerDot(target), Widen(target, self._stand_ins)]
+        self._patterns: Patterns = [
+            LowerRank(target),
+            NarrowIndices(target),
+            ExpandIntegerDot(target),
+            Widen(target, self._stand_ins),
+        ]
         self._reshapes_wait_above = self._max_rank = math.inf if target.max_rank is None else target.max_rank
         self._not_narrowed: dict[int, Reasons] = {}
         legalizer.patterns = [*legalizer.patterns, *self._patterns]
@@ -78,19 +83,14 @@ class Retyping:
         self._driver.apply(self._module, [FoldConversion(self._to_narrow)])
         with cached_symbols():
             ranges = KnownRanges(self._module)
-        narrow = Narrow(self._to_narrow, ranges, self._allows_f64, self._legalizer.allows_inexact)
+        narrow = Narrow(self._target, self._to_narrow, ranges, self._allows_f64, self._legalizer.allows_inexact)
         self._driver.apply(self._module, [narrow], self._choose_narrowing)
         self._retype_carriers("narrow signatures and carries", self._narrowed)
         self._settle()
 
     def _choose_narrowing(self, op: Operation, patterns: Patterns, pass_name: str) -> Replacement | Reasons:
         choice = first_match(op, patterns, pass_name)
-        if isinstance(choice, Replacement):
-            for old in (dtype for dtype in dtypes_in(op) if dtype in NARROWER and dtype.name in self._named):
-                subject = old if self._vanishes(old) else f"{op.name} on {old}"
-                effect = "which changes results" if old.is_float else "so its values must fit in 32 bits"
-                choice.warnings.append(f"{subject} is computed in {NARROWER[old]}, {effect}")
-        elif choice:
+        if isinstance(choice, list) and choice:
             self._not_narrowed[identity(op)] = choice
         return choice
 

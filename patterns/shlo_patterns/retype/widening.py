@@ -1,7 +1,7 @@
 """Computes on i1, small or unsigned integers and short floats in a wider type, with the same results."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shlo_patterns.analysis.regions import canonical_kind
 from shlo_patterns.core.attributes import comparison_direction
@@ -17,12 +17,21 @@ from shlo_patterns.legalize.plans import Planner
 from shlo_patterns.legalize.signatures import CARRIERS
 from shlo_patterns.retype.constants import constant_of, elements_of
 from shlo_patterns.retype.integers import Integers
-from shlo_patterns.retype.rebuilding import FOLDS, Retyped, dtypes_in, fold_kind, require_known, short_names, tensors
+from shlo_patterns.retype.rebuilding import (
+    FOLDS,
+    Retyped,
+    dtypes_in,
+    fold_kind,
+    index_positions,
+    require_known,
+    short_names,
+    tensors,
+)
 from shlo_patterns.target.rules import names_of_type
 from shlo_patterns.target.target import Target
 
 _COPYING = short_names(
-    """all_gather all_to_all broadcast chlo.scan collective_broadcast collective_permute constant
+    """all_gather all_to_all broadcast chlo.scan collective_broadcast collective_permute constant custom_call
     dynamic_broadcast_in_dim dynamic_gather dynamic_pad dynamic_reshape get_dimension_size map real_dynamic_slice
     select_and_scatter set_dimension_size sort torch_index_select"""
 ).union(name.removeprefix("stablehlo.") for name in (*MOVED_OPERANDS, *FOLDS, *CONSTANTS))
@@ -39,12 +48,6 @@ _UNROUNDED |= short_names("abs ceil floor is_finite negate remainder round_neare
 _ROUNDED_ONCE = short_names("add convert divide dynamic_iota iota multiply sqrt subtract")
 """f32 has over twice the digits of each shorter float, so to round these twice is to round them once."""
 _ON_BOOLS = {"or": "maximum", "and": "minimum", "xor": "add"}
-_INDICES = {
-    **dict.fromkeys(("dynamic_gather", "gather", "torch_index_select"), 1),
-    "dynamic_slice": 1,
-    "dynamic_update_slice": 2,
-}
-"""Where the operands that are indices begin."""
 
 
 @dataclass
@@ -56,9 +59,7 @@ class Widen(Planner[Retyped]):
     stand_ins: Callable[[DType], Sequence[DType]]
 
     def concerns(self, op: Operation) -> bool:
-        # A reduction goes before its body, which then stays one op.
-        waits = op.parent.name in FOLDS and fold_kind(op.parent) and self._illegal_types(op.parent)
-        return op.name not in CARRIERS and not is_bridge(op) and not waits and bool(self._illegal_types(op))
+        return op.name not in CARRIERS and not is_bridge(op) and bool(self._illegal_types(op))
 
     def _illegal_types(self, op: Operation) -> list[DType]:
         named = {rule.type for rule in self.target.why_illegal(op)}
@@ -66,9 +67,13 @@ class Widen(Planner[Retyped]):
 
     def plans(self, op: Operation) -> Iterator[Retyped | Decline]:
         require_known(op)
+        if fold_kind(op.parent) and self._illegal_types(op.parent):  # That goes first, so its body stays one op.
+            raise Decline(f"it goes with the {op.parent.name} around it")
         choices = {dtype: self.stand_ins(dtype) for dtype in self._illegal_types(op)}
         for turn in range(max(map(len, choices.values()))):
-            yield Retyped(op, {old: news[min(turn, len(news) - 1)] for old, news in choices.items()})
+            yield (retyped := Retyped(op, {old: news[min(turn, len(news) - 1)] for old, news in choices.items()}))
+        if any(dtype.is_float and self.target.lacks("convert", dtype) for dtype in choices):
+            yield replace(retyped, rounds=False)
 
     def name_of(self, retyped: Retyped) -> str:
         return str(retyped)
@@ -78,6 +83,8 @@ class Widen(Planner[Retyped]):
 
     def contract(self, retyped: Retyped) -> Contract:
         op, name = retyped.op, fold_kind(retyped.op) or retyped.name
+        if not retyped.rounds:
+            return Contract(inexact="its result keeps the digits of f32")
         if name == "convert":
             source, result = element_type(op.operands[0]), element_type(op.result)
             is_exact = not (source.is_integer and source.bits > 16 and result.is_float and _reaches_2_to_24(result))
@@ -112,19 +119,18 @@ class _Widening:
         name = kind or retyped.name
         if any(not dtype.is_float for dtype in retyped.dtypes) and name not in _ON_INTEGERS:
             raise Decline("we cannot widen its integers")
+        if op.name in FOLDS and any(map(self._is_promoted_from_bits, op.operands, op.results)):
+            raise Decline("it needs the values, not just their bits")
         operands = retyped.operands(b)
         if retyped.name == "select":
             operands[0] = op.operands[0]
-        indices: Sequence[int] = range(_INDICES.get(retyped.name, len(operands)), len(operands))
-        if retyped.name == "scatter":
-            indices = [len(op.results)]
-        for position in indices:
+        for position in index_positions(op):
             if integers := self._integers(op.operands[position]):
                 operands[position] = integers.as_index(b.tensor(operands[position])).value
         if name in _COPYING:
             return retyped.results(b, retyped.rebuilt(b, operands))
         if integers := self._integers(op.result if name.endswith("iota") else op.operands[0]):
-            values = self._on_integers(integers, name, kind, tensors(b, operands), indices)
+            values = self._on_integers(integers, name, kind, tensors(b, operands))
         else:
             values = tensors(b, retyped.rebuilt(b, operands, kind))
         finished = [self._finished(name, kind, value, old) for value, old in zip(values, op.results, strict=True)]
@@ -135,9 +141,11 @@ class _Widening:
         new = self._retyped.dtypes.get(old)
         return Integers(self._b, self._target, old, new) if new and not old.is_float else None
 
-    def _on_integers(
-        self, integers: Integers, name: str, kind: str | None, operands: list[Tensor], indices: Sequence[int]
-    ) -> list[Tensor]:
+    def _is_promoted_from_bits(self, operand: Value, result: Value) -> bool:
+        integers = self._integers(operand)
+        return integers is not None and integers.are_bits and element_type(result) != integers.old
+
+    def _on_integers(self, integers: Integers, name: str, kind: str | None, operands: list[Tensor]) -> list[Tensor]:
         """The results, which may still need wrapping."""
         b, op = self._b, self._op
 
@@ -156,6 +164,7 @@ class _Widening:
         if not integers.are_bits:
             return rebuilt(operands)
         if name in _ORDERING and not (name == "compare" and comparison_direction(op) in ("EQ", "NE")):
+            indices = index_positions(op)
             first, *rest = rebuilt([x if place in indices else integers.ordered(x) for place, x in enumerate(operands)])
             return [first if name == "compare" else integers.ordered(first), *rest]
         if name == "remainder":
@@ -180,6 +189,8 @@ class _Widening:
         b = self._b
         if not self._target.lacks("convert", dtype):
             return x.astype(dtype)
+        if not self._retyped.rounds:
+            return x.astype(F32)
         if dtype.name not in ("bf16", "f16"):
             raise Decline(f"we cannot round to {dtype} without that type")
         exponent, mantissa = (8, 7) if dtype.name == "bf16" else (5, 10)

@@ -71,6 +71,10 @@ def test_programs_of_jax(function):
     [
         (lambda x: x + 2**31, "2147483648 does not fit in i32"),
         (lambda x: x * LIMIT, "is no mere bound to stablehlo.multiply"),
+        (
+            lambda x: jax.lax.select(x > 0, x, jnp.full(4, LIMIT)).astype(jnp.float32),
+            "no mere bound to stablehlo.convert",
+        ),
         (lambda x: (x << 32) | x, "shifts by 32"),
         (lambda x: jax.random.key_data(jax.random.key(x[0])), "shifts by 32"),
         (lambda x: x.view(jnp.int32), "needs all 64 bits"),
@@ -105,6 +109,22 @@ def test_an_op_is_narrowed_if_its_lowering_needs_what_the_target_lacks():
     said = tool("-", "--legalize=illegal=remainder,divide:i64", stdin=text)
     assert "stablehlo.remainder on i64 is computed in i32" in said.stderr
     assert f"%arg0: {type_}" in said.stdout
+
+
+@pytest.mark.parametrize("function", [lambda x, i: x.at[i].get(mode="clip"), lambda x, i: x.at[i].add(1)])
+def test_indices_are_narrowed_exactly(function):
+    x, i = np.arange(5, dtype=np.float32), np.array([2**32 + 1, 3, -(2**40)])
+    # JAX would narrow the indices itself, for so short a table.
+    text = lowered(function, x, i).replace("xi32>", "xi64>").replace("<i32>", "<i64>")
+    output = assert_legalizes(text, "illegal=gather:i64,scatter:i64", x, i)
+    assert "stablehlo.gather" in output or "stablehlo.scatter" in output
+
+
+def test_a_sharding_annotation_is_narrowed_and_other_custom_calls_are_not():
+    text = one_op("custom_call", ["tensor<2xi64>"], "tensor<2xi64>", 'call_target_name = "Sharding"')
+    assert element_types(rewritten(text, "legalize{illegal=i64}")[0]) == {"i32"}
+    with pytest.raises(PassError, match="cannot legalize stablehlo.custom_call"):
+        rewritten(text.replace("Sharding", "kernel"), "legalize{illegal=i64}")
 
 
 def test_the_64_bit_values_of_a_lowering_are_not_narrowed():

@@ -34,7 +34,8 @@ def operands_for(name, arity, dtype):
 @pytest.mark.parametrize("others", ["", ",i64", f",i64,{BIT_TRICKS}"])
 def test_integer_ops_wrap_as_before(dtype, others):
     type_ = tensor([COUNT], dtype)
-    ops = ARITHMETIC | ({} if "xor" in others else BITWISE) | ({} if "u" in dtype else SIGNED)
+    ops = ARITHMETIC | ({} if "xor" in others else BITWISE) | ({} if dtype == "ui32" else {"power": 2})
+    ops |= {} if "u" in dtype else SIGNED
     for name, arity in ops.items():
         text = one_op(name, [type_] * arity, type_)
         output = assert_legalizes(text, f"illegal={dtype}{others}", *operands_for(name, arity, dtype))
@@ -96,11 +97,12 @@ def test_short_floats_round_as_before(dtype, rule):
         assert_legalizes(text, f"illegal={rule.format(name)}{dtype}", *operands_for(name, arity, dtype))
 
 
-def test_a_function_of_a_short_float_is_inexact():
-    text = one_op("tanh", ["tensor<4xf16>"], "tensor<4xf16>")
+@pytest.mark.parametrize(("name", "illegal"), [("tanh", "f16"), ("sqrt", "f16,reduce_precision")])
+def test_what_cannot_be_rounded_as_before_is_inexact(name, illegal):
+    text = one_op(name, ["tensor<4xf16>"], "tensor<4xf16>")
     with pytest.raises(PassError, match="allow-inexact=true"):
-        rewritten(text, "legalize{illegal=f16}")
-    assert element_types(rewritten(text, "legalize{illegal=f16 allow-inexact=true}")[0]) <= {"f32", "i1"}
+        rewritten(text, f"legalize{{illegal={illegal}}}")
+    assert element_types(rewritten(text, f"legalize{{illegal={illegal} allow-inexact=true}}")[0]) <= {"f32", "i1"}
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f16", "ui8", "ui32", "i4"])
@@ -111,6 +113,13 @@ def test_constants_keep_their_values(dtype, count):
     type_ = tensor([count], dtype)
     text = module([], type_, f'%r = stablehlo.constant dense<"0x{x.tobytes().hex()}"> : {type_}')
     assert dtype not in element_types(assert_legalizes(text, f"illegal={dtype}"))
+
+
+def test_a_promoted_sum_reads_unsigned_values():
+    types = ["tensor<2xui32>", "tensor<ui32>"], "tensor<ui64>"
+    text = one_op("reduce", *types, i64s(dimensions=[0]), f"({region('add', 'ui64')})")
+    output, _ = rewritten(text, "legalize{illegal=reduce:ui32}")
+    assert "i32" not in element_types(output)  # Its bits would be sign-extended.
 
 
 def test_an_index_above_2_to_31_is_still_past_the_end():

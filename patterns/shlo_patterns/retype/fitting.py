@@ -37,10 +37,12 @@ def require_fit(retyped: Retyped, ranges: KnownRanges, *, allows_inexact: bool) 
     if name in ("not", "negate") and wide.is_unsigned:
         raise Decline("it sets the upper 32 bits")
     least, most = (name.startswith("shift") and ranges.of(op.operands[1])) or (0, 0)
-    spreads_the_sign = name == "shift_right_arithmetic" and least >= 63
-    if most >= 32 and not spreads_the_sign:
+    reads_the_sign = name.startswith("shift_right") and least >= 63
+    # The upper half of an iota is known to be zero. JAX takes it for the counters of its random bits.
+    shifted = ranges.of(op.operands[0]) if name.startswith("shift_right") and least >= 32 else None
+    if most >= 32 and not (reads_the_sign or (shifted and 0 <= shifted[0] <= shifted[1] <= narrow.limits[1])):
         raise Decline(f"it shifts by {most}, so it needs all 64 bits")
-    for number in (name in ("iota", "multiply", "shift_left") and ranges.of(op.result)) or ():
+    for number in (name in ("add", "iota", "multiply", "shift_left") and ranges.of(op.result)) or ():
         if not narrow.limits[0] <= number <= narrow.limits[1]:
             raise Decline(f"it computes {number}, which does not fit in {narrow}")
     if name == "multiply" and not allows_inexact and (mixer := _hash_mixer(op, ranges)):

@@ -11,7 +11,6 @@ from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.types import shape_of
 from shlo_patterns.core.walking import body_of, producer, terminator_of, walk
-from shlo_patterns.legalize.bridges import is_bridge
 from shlo_patterns.retype.rebuilding import plain_dtype
 
 Range: TypeAlias = tuple[int, int] | None
@@ -20,7 +19,7 @@ Range: TypeAlias = tuple[int, int] | None
 COPIES = frozenset(
     f"stablehlo.{name}" for name in ("broadcast_in_dim", "dynamic_broadcast_in_dim", "reshape", "reverse", "transpose")
 )
-_MAX_DEPTH = 14
+_MAX_STEPS = 200
 
 
 def called_body(call: Operation) -> Block | None:
@@ -41,41 +40,49 @@ class KnownRanges:
             self.of(argument)
         self._passed.clear()
 
-    def of(self, value: Value, depth: int = 0, call: Operation | None = None) -> Range:
+    def of(self, value: Value) -> Range:
+        self._steps_left = _MAX_STEPS
+        return self._of(value, None)
+
+    def _of(self, value: Value, call: Operation | None) -> Range:
         """`call` is the one through which the search has entered the function that holds `value`."""
         op, dtype = producer(value), plain_dtype(value.type)
-        if depth > _MAX_DEPTH or dtype is None or not dtype.is_integer or 0 in shape_of(value):
+        self._steps_left -= 1
+        if self._steps_left < 0 or dtype is None or not dtype.is_integer or 0 in shape_of(value):
             return None
         if op is None and call is not None:
-            return self.of(call.operands[value.arg_number], depth + 1)
+            return self._of(call.operands[value.arg_number], None)
         if op is None:
             if passed := self._passed.pop(value, None):
-                self._arguments[value] = self._hull(passed, depth + 1, None)
+                self._arguments[value] = self._hull(passed, None)
             return self._arguments.get(value)
         if (body := called_body(op)) is not None:
-            return self.of(terminator_of(body).operands[value.result_number], depth + 1, op)
+            return self._of(terminator_of(body).operands[value.result_number], op)
         if op.name in CONSTANTS and (array := constant_array(value)) is not None:
             few = array if any(array.strides) else array.flat[:1]
             return int(few.min()), int(few.max())
         if op.name == "stablehlo.iota":
             return 0, shape_of(value)[op.attributes["iota_dimension"].value] - 1
         if op.name in COPIES or op.name == "stablehlo.convert":
-            ends = self.of(op.operands[0], depth + (not is_bridge(op)), call)
+            ends = self._of(op.operands[0], call)
             return ends if ends and dtype.limits[0] <= ends[0] and ends[1] <= dtype.limits[1] else None
         if op.name == "stablehlo.select":  # As in select(y == 0, 1, y), with which JAX guards a divisor.
-            return self._hull(list(op.operands)[1:], depth + 2, call)
-        if op.name in ("stablehlo.multiply", "stablehlo.shift_left"):
-            lhs, rhs = (self.of(operand, depth + 3, call) for operand in op.operands)
+            return self._hull(list(op.operands)[1:], call)
+        if op.name in ("stablehlo.add", "stablehlo.multiply", "stablehlo.shift_left"):
+            lhs = self._of(op.operands[0], call)
+            rhs = lhs and self._of(op.operands[1], call)
+            if lhs and rhs and op.name == "stablehlo.add":
+                return lhs[0] + rhs[0], lhs[1] + rhs[1]
             if rhs and op.name == "stablehlo.shift_left":
                 rhs = (1 << rhs[0], 1 << rhs[1]) if 0 <= rhs[0] <= rhs[1] < 64 else None
             products = [x * y for x, y in itertools.product(lhs or (), rhs or ())]
             return (min(products), max(products)) if products else None
         return None
 
-    def _hull(self, values: Sequence[Value], depth: int, call: Operation | None) -> Range:
+    def _hull(self, values: Sequence[Value], call: Operation | None) -> Range:
         ends: list[int] = []
         for value in values:
-            if not (pair := self.of(value, depth, call)):
+            if not (pair := self._of(value, call)):
                 return None
             ends += pair
         return min(ends), max(ends)

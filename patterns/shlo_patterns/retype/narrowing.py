@@ -70,11 +70,23 @@ def _narrowed(retyped: Retyped, b: Builder) -> list[Operand]:
     operands = retyped.operands(b)
     if name == "convert" and operands[0].type == retyped.new_type(op.result.type):
         return [operands[0]]
+    if name.startswith("shift_right"):
+        amounts = [n for n in map(constant_scalar, (op.operands[1], operands[1])) if n is not None]
+        if amounts:
+            return [_shifted_right(b, name, b.tensor(operands[0]), int(amounts[0]) % 2**64)]
     if name in ("popcnt", "count_leading_zeros", "shift_right_logical"):
         return [_with_upper_half(b, name, *tensors(b, operands))]
     if name == "shift_right_arithmetic" and element_type(operands[0]).is_unsigned:  # Bit 63 is clear, if not bit 31.
         return [b.shift_right(*tensors(b, operands))]
     return [*retyped.rebuilt(b, operands, fold_kind(op))]
+
+
+def _shifted_right(b: Builder, name: str, x: Tensor, amount: int) -> Tensor:
+    """A shift by a constant. None by 32 or more is built, since hardware often takes the amount modulo 32."""
+    if amount < 32:
+        return b.elementwise("shift_right_logical" if x.dtype.is_unsigned else "shift_right_arithmetic", x, amount)
+    ones = -1 if name == "shift_right_arithmetic" or amount == 32 else (2**64 - 1) >> amount
+    return b.full_like(x, 0) if x.dtype.is_unsigned else b.select(x < 0, b.full_like(x, ones), 0)
 
 
 def _with_upper_half(b: Builder, name: str, x: Tensor, *rest: Tensor) -> Tensor:

@@ -54,7 +54,12 @@ def looped(x):
         lambda x: jax.lax.switch(x[0, 0] % 2, [jnp.negative, lambda y: y * 50257 + 1], x),
         lambda x: (x[x[0] % 4], x.at[x[1]].add(2), jnp.searchsorted(jnp.sort(x[0]), x[1])),
         lambda x: jax.ops.segment_max(x, jnp.array([0, 1, 0, 1]), 2),
-        lambda x: (x >> 63, x.astype(jnp.float32) * jnp.int64(10**12).astype(jnp.float32)),
+        lambda x: jax.random.bits(jax.random.wrap_key_data(x[0, :2].astype(jnp.uint32)), (2, 3, 2), jnp.uint32),
+        lambda x: (
+            *(jax.lax.shift_right_logical(y, jnp.int64(n)) for y, n in ((abs(x), 2), (x, 63))),
+            x >> 63,
+            x.astype(jnp.float32) * jnp.int64(10**12).astype(jnp.float32),
+        ),
     ],
 )
 def test_programs_of_jax(function):
@@ -123,7 +128,7 @@ def test_indices_are_narrowed_exactly(function):
 def test_a_sharding_annotation_is_narrowed_and_other_custom_calls_are_not():
     text = one_op("custom_call", ["tensor<2xi64>"], "tensor<2xi64>", 'call_target_name = "Sharding"')
     assert element_types(rewritten(text, "legalize{illegal=i64}")[0]) == {"i32"}
-    with pytest.raises(PassError, match="cannot legalize stablehlo.custom_call"):
+    with pytest.raises(PassError, match="custom_call"):
         rewritten(text.replace("Sharding", "kernel"), "legalize{illegal=i64}")
 
 

@@ -129,9 +129,11 @@ class Legalizer:
             ops = sum(len(walk(new_op)) for new_op in replacement.new_ops)
             cost = Cost(ops, estimate.scratch if estimate else peak_scratch(replacement))
             is_inexact, passes_through = bool(inexact), set[Hashable]()
+            # To lower an op in a wider type only costs more, unless its own type or rank must go in any case.
+            is_detour = pattern.root == ANY_OP and all(rule.op and rule.type for rule in self._broken(op))
             for new_op, broken in self._illegal_ops(replacement):
-                if pattern.root == ANY_OP and new_op.name == op.name and any(r.op and r.type for r in broken):
-                    raise Decline(f"in a wider type too, {broken[0]}")  # Lowering it there would only cost more.
+                if is_detour and new_op.name == op.name and any(rule.op and rule.type for rule in broken):
+                    raise Decline(f"in a wider type too, {broken[0]}")
                 inner = self._look_ahead(new_op, broken, path, pass_name)
                 cost += inner.cost + Cost(ops=-1)
                 is_inexact |= inner.is_inexact

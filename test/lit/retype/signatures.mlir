@@ -46,6 +46,14 @@ func.func @bounds_stay(%x: tensor<?xi64, #stablehlo.bounds<8>>) -> tensor<?xi64,
   return %0 : tensor<?xi64, #stablehlo.bounds<8>>
 }
 
+// CHECK-LABEL: func.func @bounds_stay_through_wrapping(%arg0: tensor<?xi32, #stablehlo.bounds<8>>)
+// CHECK-NOT: tensor<?xi32>
+// CHECK: return
+func.func @bounds_stay_through_wrapping(%x: tensor<?xi8, #stablehlo.bounds<8>>) -> tensor<?xi8, #stablehlo.bounds<8>> {
+  %0 = stablehlo.multiply %x, %x : tensor<?xi8, #stablehlo.bounds<8>>
+  return %0 : tensor<?xi8, #stablehlo.bounds<8>>
+}
+
 // CHECK-LABEL: func.func @shardings_stay(%arg0: tensor<4xi32> {sdy.sharding
 // CHECK-NEXT: stablehlo.abs %arg0 {sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{"x"}]>]>} : tensor<4xi32>
 // CHECK-NEXT: sdy.sharding_constraint {{.*}} : tensor<4xi32>

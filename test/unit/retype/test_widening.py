@@ -122,6 +122,13 @@ def test_a_promoted_sum_reads_unsigned_values():
     assert "i32" not in element_types(output)  # Its bits would be sign-extended.
 
 
+@pytest.mark.parametrize("name", ["and", "or", "xor"])
+def test_a_type_that_goes_is_widened_even_if_its_op_must_go_too(name):
+    type_ = tensor([COUNT], "ui32")
+    text = one_op(name, [type_] * 2, type_)
+    assert_legalizes(text, f"illegal=ui32,i64,{name}:integer", *operands_for(name, 2, "ui32"))
+
+
 def test_an_index_above_2_to_31_is_still_past_the_end():
     text = one_op("dynamic_slice", ["tensor<5xf32>", "tensor<ui32>"], "tensor<1xf32>", i64s(slice_sizes=[1]))
     output, _ = rewritten(text, "legalize{illegal=ui32,i64}")

@@ -1,24 +1,29 @@
 """Plants one fault at a time in the real output of the lowerings, and counts the faults that `--verify` catches.
 
-The rewrites are those that the lit suite verifies. A mutant that survives gets a second, much longer search. If that
-finds a difference, the mutant counts as missed; if not, `--survivors` lists it, to be read.
+The rewrites are those that the lit suite verifies, and those of `PROGRAMS`. A mutant that survives gets a second,
+longer search. If that finds a difference, the mutant counts as missed; if not, `--survivors` lists it, to be read.
 """
 
 import collections
 import contextlib
 import io
 import itertools
+import os
 import random
 import re
 import shlex
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from harness import argument_parser, print_table
+from harness import argument_parser, print_table, stablehlo_of
+from jax import lax
 
 from shlo_passes.cli import main as shlo_passes
 from shlo_passes.toolchain.bindings import default_bindings
@@ -42,6 +47,51 @@ FLIPPED = {"LT": "LE", "LE": "LT", "GT": "GE", "GE": "GT", "EQ": "NE", "NE": "EQ
 NARROWER = {"i64": "i32", "i32": "i16", "i16": "i8", "ui64": "ui32", "ui32": "ui16", "f64": "f32", "f32": "bf16"}
 ORDERED = ("subtract", "divide", "remainder", "shift_left", "shift_right_logical", "shift_right_arithmetic")
 SAME_BOTH_WAYS = ("EQ", "NE")
+
+
+def window(
+    x: jax.Array, start: float, combine: Callable[..., jax.Array], size: int, stride: int, low: int
+) -> jax.Array:
+    return lax.reduce_window(x, np.array(start, x.dtype), combine, [size], [stride], [(low, 0)])
+
+
+def pool_gradient(x: jax.Array, g: jax.Array) -> jax.Array:
+    return jax.vjp(lambda x: window(x, -np.inf, lax.max, 3, 2, 0), x)[1](g)[0]
+
+
+F, I = "float32", "int32"  # noqa: E741
+# What is illegal, the function, and the types of its arguments.
+PROGRAMS = {
+    "argmax": ("reduce.variadic", lambda x: x.argmax(1), (F, 2, 9)),
+    "reduce": ("reduce", lambda x, n: (x.sum(), n.max()), (F, 37), (I, 21)),
+    "pool": ("reduce_window", lambda x: window(x, -np.inf, lax.max, 3, 2, 1), (F, 10)),
+    "cumsum": ("reduce_window", lambda x: window(x, 0, lax.add, 13, 1, 12), (I, 13)),
+    "pool_gradient": ("select_and_scatter", pool_gradient, (F, 7), (F, 3)),
+    "argsort": ("sort", jnp.argsort, (F, 6)),
+    "top_k": ("top_k,sort", lambda x: lax.top_k(x, 2), (F, 7)),
+    "convolution": ("convolution", lambda x, k: lax.conv(x, k, [2], "SAME"), (F, 1, 2, 6), (F, 2, 2, 3)),
+    "dot": ("dot_general", jnp.dot, (I, 2, 3), (I, 3)),
+    "pad": ("pad", lambda x: lax.pad(x, 7, [(2, -1, 1)]), (I, 4)),
+    "reverse": ("reverse", lambda x: x[::-1], (F, 6)),
+    "iota": ("iota", lambda x: x + jnp.arange(300), (I,)),
+    "case": ("case", lambda n, x: lax.switch(n, [lambda: x, lambda: -x, lambda: x * x]), (I,), (F, 3)),
+    "clamp": ("clamp,maximum,minimum", lax.clamp, (F, 4), (F, 4), (F, 4)),
+    "logic": ("and,or,xor,not", lambda p, q: (p & q) ^ ~(p | q), ("bool", 4), ("bool", 4)),
+    "bitwise": ("and:integer,xor:integer", lambda x, y: (x & y, x ^ 5), ("int8", 4), ("int8", 4)),
+    "shifts": (
+        "shift_left,shift_right_logical,shift_right_arithmetic",
+        lambda x, n: (x << n, x >> n, lax.shift_right_logical(x, n)),
+        (I, 4),
+        (I, 4),
+    ),
+    "bit_counts": ("popcnt,count_leading_zeros", lambda x: (lax.population_count(x), lax.clz(x)), (I, 4)),
+    "rounding": (
+        "round_nearest_even,round_nearest_afz,ceil",
+        lambda x: (jnp.rint(x), lax.round(x), lax.ceil(x)),
+        (F, 4),
+    ),
+    "sign": ("sign,abs", lambda x, n: (lax.sign(x), abs(x), lax.sign(n), abs(n)), (F, 4), (I, 4)),
+}
 
 Change = tuple[str, Callable[[], None]]
 """What is changed, and a function that changes it."""
@@ -185,8 +235,22 @@ def expression(op: Operation | None, depth: int) -> str:
     return f"{name}({', '.join(expression(producer(operand), depth - 1) for operand in op.operands)})"
 
 
-def verified_rewrites(files: Iterable[Path]) -> dict[Pair, Source]:
-    """Each distinct rewrite that the files' RUN lines verify."""
+def lit_runs(files: Iterable[Path]) -> Iterator[list[str]]:
+    """The arguments of each RUN line that verifies its rewrites."""
+    for file in files:
+        for flags in re.findall(r"^// RUN: %opt %s ([^|>\n]*--verify(?![-=])[^|>\n]*)", file.read_text(), re.MULTILINE):
+            yield [str(file), *shlex.split(flags.replace("%S", str(file.parent)).removesuffix("2"))]
+
+
+def program_runs(folder: Path) -> Iterator[list[str]]:
+    for name, (illegal, function, *types) in PROGRAMS.items():
+        arguments = [jax.ShapeDtypeStruct(shape, dtype) for dtype, *shape in types]
+        (file := folder / f"{name}.mlir").write_text(stablehlo_of(function, *arguments))
+        yield [str(file), f"--legalize=illegal={illegal}", "--verify"]
+
+
+def verified_rewrites(runs: Iterable[list[str]]) -> dict[Pair, Source]:
+    """Each distinct rewrite that the command line would verify."""
     rewrites: dict[Pair, Source] = {}
 
     def collect(checker: RewriteChecker, _: object) -> Verdict:
@@ -198,11 +262,10 @@ def verified_rewrites(files: Iterable[Path]) -> dict[Pair, Source]:
                 rewrites.setdefault(pair, Source(lowering, place))
         return Verdict([])
 
-    for file in files:
-        for flags in re.findall(r"^// RUN: %opt %s ([^|>\n]*--verify(?![-=])[^|>\n]*)", file.read_text(), re.MULTILINE):
-            arguments = shlex.split(flags.replace("%S", str(file.parent)).removesuffix("2"))
-            with mock.patch.object(RewriteChecker, "verdict", collect), contextlib.redirect_stderr(io.StringIO()):
-                shlo_passes([str(file), *arguments, "-o", "/dev/null"])
+    with mock.patch.object(RewriteChecker, "verdict", collect), contextlib.redirect_stderr(io.StringIO()):
+        for arguments in runs:
+            if shlo_passes([*arguments, "-o", os.devnull]):
+                raise SystemExit(f"shlo-passes {shlex.join(arguments)} failed")
     return rewrites
 
 
@@ -260,7 +323,10 @@ def main() -> None:
     parser.add_argument("--longer", type=int, default=8, help="how many times as many trials a survivor gets")
     parser.add_argument("--survivors", action="store_true", help="describe each mutant that is not caught")
     arguments = parser.parse_args()
-    rewrites = verified_rewrites(arguments.files or sorted(LIT.glob("fmod/*.mlir" if arguments.quick else "*/*.mlir")))
+    files = arguments.files or sorted(LIT.glob("fmod/*.mlir" if arguments.quick else "*/*.mlir"))
+    with tempfile.TemporaryDirectory() as folder:
+        programs = [] if arguments.quick or arguments.files else program_runs(Path(folder))
+        rewrites = verified_rewrites([*lit_runs(files), *programs])
     mutants = itertools.islice(sample(rewrites, arguments.seed), 2 if arguments.quick else arguments.mutants)
     counts: dict[str, collections.Counter[str]] = {fault.__name__: collections.Counter() for fault in FAULTS}
     lowerings = set()

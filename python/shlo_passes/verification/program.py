@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from shlo_passes.verification.floats import FloatFormat
+from shlo_passes.verification.quantization import quantization_of
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Module, Operation, Value
 from shlo_patterns.core.types import DYNAMIC, Array, DType, Shape, dtype_named, element_type, shape_of
@@ -58,7 +59,8 @@ class TensorType:
         try:
             shape, found = shape_of(value), re.search(r"#stablehlo\.bounds<(.*?)>", str(value.type))
             bounds = [DYNAMIC if "?" in bound else int(bound) for bound in found[1].split(",")] if found else []
-            return cls(shape, element_type(value), tuple(bounds))
+            quantization = quantization_of(value)
+            return cls(shape, quantization.storage if quantization else element_type(value), tuple(bounds))
         except Decline as reason:
             raise CannotCheck(f"{reason}, so the interpreter cannot run it") from None
 

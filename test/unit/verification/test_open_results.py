@@ -236,6 +236,18 @@ def test_a_gather_of_symbolic_shapes_is_checked(mode):
     assert (run.status, "1 equal on the interpreter" in run.stderr) == (0, True), run.stderr
 
 
+def test_quantized_elements_are_checked_and_run_as_their_integers(tmp_path):
+    table, row = (f"tensor<{size}x!quant.uniform<i8<-127:127>:f32, 0.3:3>>" for size in (5, 1))
+    text = f"""func.func @main(%x: {table}, %i: tensor<i32>) -> tensor<1xf32> {{
+      %q = stablehlo.dynamic_slice %x, %i, sizes = [1] : ({table}, tensor<i32>) -> {row}
+      %r = stablehlo.uniform_dequantize %q : ({row}) -> tensor<1xf32>
+      return %r : tensor<1xf32> }}"""
+    run = tool("--legalize=illegal=dynamic_slice,bitcast_convert", "--verify", "--verify-trials=20", stdin=text)
+    assert run.status == 0, run.stderr
+    np.savez(tmp_path / "in.npz", in0=np.int8([0, 13, 0, 0, 0]), in1=np.int32(1))
+    assert tool("--interpret", f"--inputs={tmp_path / 'in.npz'}", stdin=text).stdout.endswith("= [3.0]\n")
+
+
 def test_bounded_shapes_are_checked_and_run(tmp_path):
     text = module_text(SIZED + f"%r = stablehlo.remainder %s, %s : <{BOUNDED}>", f"4xf32, i32 -> {BOUNDED}")
     assert "1 equal on the interpreter" in tool("--decompose-fmod", "--verify", "--verify-trials=3", stdin=text).stderr

@@ -6,6 +6,7 @@ from shlo_passes.verification.annotations import strip_annotations
 from shlo_passes.verification.program import CALLEE_ATTRIBUTES, CannotCheck, Program
 from shlo_passes.verification.worker.editing import builder_before, replace_op, run_passes, set_results
 from shlo_passes.verification.worker.prepare.chlo_scans import expand_scans
+from shlo_passes.verification.worker.prepare.quantized import store_quantized
 from shlo_passes.verification.worker.prepare.spellings import promote_operands, respell_other_dialects
 from shlo_passes.verification.worker.prepare.static_shapes import drop_bounds, fix_sizes, make_static
 from shlo_patterns.core.builder import Builder
@@ -38,6 +39,8 @@ def flatten(module: Module, program: Program) -> Operation:
         del module.operation.attributes[name]
     function.attributes["sym_name"] = ir.StringAttr.get("main")
     function.attributes["sym_visibility"] = ir.StringAttr.get("public")
+    if b"!quant." in program.text:
+        store_quantized(function)
     _fix_signature(function, program.shapes)
     fix_sizes(function, program.sizes)
     if b"stablehlo.bounds" in program.text or b"stablehlo.set_dimension_size" in program.text:

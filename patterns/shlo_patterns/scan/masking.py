@@ -85,7 +85,8 @@ class ChunkLoop(MaskLoop):
         outer = limits.loop.op.parent
         while outer is not None and not (is_loop(outer) and self._exposing.concerns(outer)):
             outer = outer.parent
-        counts = any(test.increments[0] == test.increments[1] for test in limits.counter_tests)
+        # A narrow counter has a limit, unless it wraps around.
+        counts = any(limits.stride_of(x.carry) and x.carry.before.dtype.bits >= 32 for x in limits.counter_tests)
         return counts and outer is None and not super()._applies(limits)
 
     def _candidates(self, limits: StepLimits, frees: Sequence[frozenset[Node]]) -> Iterable[Masking]:

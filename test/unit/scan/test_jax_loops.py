@@ -299,9 +299,8 @@ RAISED = {
 KEPT = {
     "tanh": (scan(lambda h, x: jnp.tanh(h + x), 0.0), "stablehlo.tanh", "f32:9"),
     "square": (scan(lambda h, x: h * h + x, 0.0), "stablehlo.multiply", "f32:9"),
-    "divides by the state": (scan(lambda h, x: x / h, 1.0), "stablehlo.divide", "f32:9"),
+    "divides by the state": (scan(lambda h, x: h + x / h, 1.0), "stablehlo.divide", "f32:9"),
     "integer division": (scan(lambda h, x: lax.div(h + x, 2), 0), "stablehlo.divide", "i32:9"),
-    "leaky maximum": (scan(lambda h, a, x: jnp.maximum(a * h, x), 0.0), "stablehlo.maximum", "f32:9", "f32:9"),
     "threshold": (scan(lambda h, x: jnp.where(h > 1, 0, h + x), 0.0), "tests the state", "f32:9"),
     "narrowed float": (scan(lambda h, x: (h + x).astype("f2").astype("f4"), 0.0), "narrows", "f32:9"),
     "narrowed integer": (scan(lambda h, x: (h + x).astype("i1").astype("i4"), 0), "narrows", "i32:9"),
@@ -314,7 +313,7 @@ KEPT = {
     "halving index": (fori(1, 9, lambda i, x: x.at[i].add(x[i // 2])), "constant stride", "i32:9"),
     "crossing": (fori(0, 9, lambda i, x: x.at[i].add(x[8 - i])), "constant lag", "i32:9"),
     "whole array": (fori(0, 9, lambda i, x: x.at[i].set(x.sum())), "the whole of an array", "i32:9"),
-    "pointer chase": (lambda t: fori(0, 9, lambda i, k: t[k])(0), "depends on the state", "i32:9"),
+    "pointer chase": (lambda t: fori(0, 9, lambda i, k: t[k])(0), "depends on the state", "i32:99"),
     "large state": (invariant_dense, "the limit is 128", "f32:129x129", "f32:3x129"),
     "effect": (fori(0, 9, lambda i, x: (jax.debug.print("{}", x), x + 1)[1]), "stablehlo.custom_call", "f32:"),
 }

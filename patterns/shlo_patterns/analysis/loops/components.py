@@ -36,11 +36,11 @@ def components_of(graph: Graph, states: Sequence[State]) -> list[Component]:
         if state.before not in placed:
             group = [s for s in states if s.before in needs[state.before] and state.before in needs[s.before]]
             placed.update(member.before for member in group)
-            components.append(_component(_with_one_delay(graph, group) or [state]))
+            components.append(component_of(_with_one_delay(graph, group) or [state]))
     return components
 
 
-def _component(states: Sequence[State]) -> Component:
+def component_of(states: Sequence[State]) -> Component:
     variables = frozenset(state.before for state in states)
     return Component(states, variables, in_order([s.after for s in states], lambda node: node.depends_on(variables)))
 

@@ -41,9 +41,9 @@ class Algebra(abc.ABC):
     def name(self) -> str:
         """What a remark calls it."""
 
-    @abc.abstractmethod
     def build(self, values: BatchedValues) -> StepFunctions:
-        """Each step as a function of the packed state."""
+        """Each step as a function of the packed state. An algebra that has no such functions overrides `solve`."""
+        raise NotImplementedError
 
     def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
         """The packed states that `scan` gives from `initial`. An algebra may run it in coordinates of its own."""

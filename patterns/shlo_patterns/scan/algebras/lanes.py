@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node
+from shlo_patterns.core.dims import GatherDims
 
 _Axis = tuple[Node, int]
 
@@ -54,7 +55,7 @@ def layout_of(component: Component) -> StateLayout:
     for node in cycle:
         for index, operand in enumerate(node.operands):
             if operand.depends_on(component.variables):
-                passed = dict(_passed_through(node, index))
+                passed = dict(passed_through(node, index))
                 joined += [((operand, dim), (node, to)) for dim, to in passed.items()]
                 broken += [(operand, dim) for dim in range(len(operand.shape)) if dim not in passed]
     for first, second in joined:
@@ -67,7 +68,7 @@ def layout_of(component: Component) -> StateLayout:
     return StateLayout(shapes, [[own.index(lane) for lane in lanes] for own in axes[: len(states)]])
 
 
-def _passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
+def passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
     """The dimensions of an operand whose positions the result keeps, each with its place in the result."""
     source = node.operands[index].shape
     dims = range(len(source))
@@ -88,13 +89,17 @@ def _passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
             first = len(node.shape) - len(free) if index else len(batch)
             pairs = [*zip(batch, dims, strict=False), *((dim, first + i) for i, dim in enumerate(free))]
         case "gather":
-            pairs = []
+            numbers = GatherDims.from_op(node.op)
+            batch = [dim for dim in range(len(node.shape)) if dim not in numbers.offset_dims]
+            pairs = (
+                [*zip((dim for dim in dims if dim != numbers.index_vector_dim), batch, strict=True)] if index else []
+            )
         case "reverse":
             pairs = [(dim, dim) for dim in dims if dim not in node.dims]
         case "pad":
             pairs = [(dim, dim) for dim in dims if not any(node.per_dim[dim])]
         case Kind.WRITE:
             pairs = [(dim, dim) for dim in dims if node.operands[1].shape[dim] == node.shape[dim]]
-        case _:
-            pairs = [(dim, dim) for dim in dims]
+        case kind:
+            pairs = [(dim, dim) for dim in dims if node.is_elementwise or kind in ("concatenate", "slice", Kind.READ)]
     return ((dim, to) for dim, to in pairs if source[dim] == node.shape[to])

@@ -6,9 +6,14 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
 from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.automata import Automaton
 from shlo_patterns.scan.algebras.choices import ChoiceAlgebra
 from shlo_patterns.scan.algebras.clamped import ClampedSum
 from shlo_patterns.scan.algebras.lanes import layout_of
+from shlo_patterns.scan.algebras.log_semiring import LogSemiring, NormalizedLog
+from shlo_patterns.scan.algebras.moebius import Moebius
+from shlo_patterns.scan.algebras.normalized import NormalizedLinear
+from shlo_patterns.scan.algebras.scaled_clamps import ScaledClamp
 from shlo_patterns.scan.algebras.semirings import HOLD
 from shlo_patterns.scan.options import ScanOptions
 
@@ -16,6 +21,12 @@ ALGEBRAS: tuple[type[Algebra], ...] = (
     AffineAlgebra,
     ClampedSum,
     ChoiceAlgebra,
+    ScaledClamp,
+    LogSemiring,
+    NormalizedLog,
+    Moebius,
+    NormalizedLinear,
+    Automaton,
 )
 """The first that recognizes a step gets it, so the cheaper ones come first."""
 

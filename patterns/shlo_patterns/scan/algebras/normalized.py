@@ -1,0 +1,222 @@
+"""Steps that are linear but for a rescaling of the whole state, as in a filter that is normalized at each step.
+
+Such a step ignores the scale of its state. So a scan of the linear part finds the direction of each state, at any
+scale, and the step's own ops make the next state from that.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple, Self
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, picked_operands
+from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.analysis.loops.progressions import reduction_kind
+from shlo_patterns.analysis.loops.windows import repeated_scalar
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import BOOL, I32
+from shlo_patterns.emit.scans import Form, StepFunctions
+from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
+from shlo_patterns.scan.algebras.affine.coefficients import Coefficient
+from shlo_patterns.scan.algebras.affine.steps import Affine
+from shlo_patterns.scan.algebras.affine.wide_floats import EXPONENT_LIMIT, FULL_SPAN
+from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.lanes import StateLayout
+from shlo_patterns.scan.algebras.packing import pack, unpack
+from shlo_patterns.scan.algebras.restepping import evaluated, number_in, with_afters
+from shlo_patterns.scan.algebras.semirings import AFFINE
+from shlo_patterns.scan.batching.values import BatchedValues, can_batch
+from shlo_patterns.scan.options import ScanOptions
+
+
+class LinearPart(NamedTuple):
+    component: Component
+    """It holds its state at the last step, so that even a reduction gives the direction that this step starts from."""
+    is_last: Node
+
+    @classmethod
+    def of(cls, graph: Graph, component: Component, afters: Sequence[Node]) -> LinearPart:
+        is_last = graph.variable(graph.number(False, BOOL))
+        held = [graph.apply("select", is_last, x.before, y) for x, y in zip(component.states, afters, strict=True)]
+        return cls(with_afters(component, held), is_last)
+
+
+@dataclass(frozen=True, eq=False)
+class UpToScale(Algebra):
+    """`build` gives the steps of the linear part, which must keep their numbers in range."""
+
+    linear: LinearPart
+
+    def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
+        b, states = values.b, self.component.states
+        values.bind(self.linear.is_last, b.equal(b.iota([values.count], 0, I32), values.count - 1))
+        directions = scan(self.build(values), initial)
+        if (rows := directions.shape[0]) > 1:
+            directions = b.concatenate([initial, directions[:-1]], 0)
+        parts = zip(states, unpack(b, self.layout, directions), strict=True)
+        given = {state.before: x.astype(state.before.dtype) for state, x in parts}
+        afters = evaluated(values, self.component, given, [state.after for state in states], lambda x: x[-rows:])
+        return pack(b, self.layout, [after.astype(self.dtype) for after in afters])
+
+    def element_time(self, form: Form, *, every_step: bool) -> float:
+        return 40.0
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizedLinear(UpToScale):
+    affine: AffineAlgebra
+
+    name = "linear up to scale"
+
+    @classmethod
+    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
+        is_plain = all(node.dtype.is_float and can_batch(node) for node in component.cycle)
+        if layout.order == 1 or component.delay > 1 or not is_plain:
+            return None
+        afters = _unscaled(loop.reader.graph, component, layout.lane_count)
+        if afters is None:
+            return None
+        linear = LinearPart.of(loop.reader.graph, component, afters)
+        affine = AffineAlgebra.recognize(linear.component, layout, loop, options)
+        return (
+            cls(component, layout, options, affine.dtype, linear, affine) if isinstance(affine, AffineAlgebra) else None
+        )
+
+    @property
+    def inaccuracy(self) -> str:
+        return self.affine.inaccuracy
+
+    def build(self, values: BatchedValues) -> Direction:
+        # Without its normalization the state leaves the range of any type, so the guards stay on.
+        guarded = dataclasses.replace(self.options, assume_finite=False)
+        return Direction(dataclasses.replace(self.affine, options=guarded, constant=None).build(values))
+
+
+class _Homogeneous(NamedTuple):
+    """How a node changes if the state is multiplied by some c > 0, and by -1."""
+
+    degree: Fraction
+    """It is multiplied by c to this power."""
+    sign: int
+    """It is multiplied by this. 0 stands for any other change."""
+    is_positive: bool = False
+
+
+def _unscaled(graph: Graph, component: Component, lanes: int) -> list[Node] | None:
+    """The next states without their scale factors, if they are then linear, and if the step ignores the scale."""
+    variables, kinds = component.variables, dict[Node, _Homogeneous | None]()
+    linear: dict[Node, tuple[Node, collections.Counter[tuple[Node, str]]]] = {}  # With the factors that are left out.
+    for node in component.cycle:
+        kinds[node] = _homogeneous(node, kinds)
+        own = [x for x in node.operands if x.depends_on(variables)]
+        if node.kind == Kind.VARIABLE:
+            linear[node] = node, collections.Counter()
+        elif node.kind in ("multiply", "divide") and len(own) == 2:
+            vector, factor = own[:: -1 if node.kind == "multiply" and repeated_scalar(own[0]).size == lanes else 1]
+            if vector in linear and repeated_scalar(factor).size == lanes:
+                factors = collections.Counter([(repeated_scalar(factor), node.kind)])
+                linear[node] = linear[vector][0], linear[vector][1] + factors
+        elif AFFINE.role(node, variables) and all(x in linear and linear[x][1] == linear[own[0]][1] for x in own):
+            operands = [linear[x][0] if x in linear else x for x in node.operands]
+            linear[node] = graph.with_operands(node, operands), linear[own[0]][1]
+    afters = [state.after for state in component.states]
+    if not all(
+        x in linear and linear[x][1] == linear[afters[0]][1] and (k := kinds[x]) and not k.degree for x in afters
+    ):
+        return None
+    keeps_sign = all((kind := kinds[factor]) and kind.is_positive for factor, _ in linear[afters[0]][1])
+    ignores_sign = all((kind := kinds[after]) and kind.sign == 1 for after in afters)
+    return [linear[after][0] for after in afters] if keeps_sign or ignores_sign else None
+
+
+def _homogeneous(node: Node, kinds: dict[Node, _Homogeneous | None]) -> _Homogeneous | None:
+    if node.kind == Kind.VARIABLE:
+        return _Homogeneous(Fraction(1), -1)
+    found = [kinds[x] for x in node.operands if x in kinds]
+    if not all(found):
+        return None
+    x, *_ = own = [kind for kind in found if kind]
+    kind = (
+        f"reduce {reduction_kind(node)}"
+        if node.kind == "reduce"
+        else node.op.name
+        if node.kind == Kind.CHLO
+        else node.kind
+    )
+    match kind:
+        case "abs":
+            return _Homogeneous(x.degree, abs(x.sign), True)
+        case "sqrt" | "rsqrt":
+            return _Homogeneous(x.degree / (2 if kind == "sqrt" else -2), int(x.sign == 1), True)
+        case "chlo.square":
+            return _Homogeneous(2 * x.degree, abs(x.sign), True)
+        case "multiply" | "divide" | "dot_general":
+            x, y = (kinds.get(z) or _Homogeneous(Fraction(), 1, (number_in(z) or 0) > 0) for z in node.operands)
+            is_positive = (x.is_positive and y.is_positive) or (kind == "multiply" and len(set(node.operands)) == 1)
+            return _Homogeneous(x.degree + y.degree * (-1 if kind == "divide" else 1), x.sign * y.sign, is_positive)
+        case "add" | "subtract" | "negate" | "convert" | "reduce add" | "reduce maximum":
+            terms: Sequence[Node] = node.operands
+        case _:
+            terms = picked_operands(node)
+    # A sum may hold no input but zero, and a maximum may start from anything that is no greater.
+    others = [number_in(z) for z in terms if z not in kinds]
+    fits = all(z == 0 or (kind == "reduce maximum" and z == -float("inf")) for z in others)
+    if not fits or len(terms) != len(own) + len(others) or len({y.degree for y in own}) > 1:
+        return None
+    sign = x.sign if all(y.sign == x.sign for y in own) and (kind != "reduce maximum" or x.sign == 1) else 0
+    return _Homogeneous(x.degree, sign, all(y.is_positive for y in own) and kind not in ("subtract", "negate"))
+
+
+@dataclass(frozen=True)
+class Direction:
+    """Linear steps on a state whose scale does not matter. It is kept at 1 in its largest element."""
+
+    steps: Affine
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> Direction:
+        return Direction(self.steps.map(move))
+
+    def then(self, later: Direction) -> Direction:
+        return Direction._rescaled(self.steps.then(later.steps))
+
+    def blocks(self, size: int) -> Direction:
+        return Direction._rescaled(self.steps.blocks(size))
+
+    def closed(self, state: Tensor) -> Direction:
+        return Direction(self.steps.closed(state))
+
+    def apply(self, state: Tensor) -> Tensor:
+        ops, matrix, rank = self.steps.ops, self.steps.coefficient, state.rank
+        assert isinstance(matrix, Coefficient)
+        if matrix.exponent is None:
+            state = self.steps.apply(state)
+        else:
+            terms = matrix.times(Coefficient(ops, ops.with_dimension(state, -2), span=FULL_SPAN))
+            vector = _largest_near_one(terms.total({rank: self.steps.order}, rank + 1).closed(), 1)
+            state = vector.scale(ops.b.full([1] * rank, 1, state.dtype))
+        return state / ops.with_dimension(ops.b.reduce(abs(state), "maximum", 0, [rank - 1]), -1)
+
+    def as_monoid(self) -> None:
+        return None
+
+    @staticmethod
+    def _rescaled(steps: Affine) -> Direction:
+        assert isinstance(steps.coefficient, Coefficient)
+        return Direction(dataclasses.replace(steps, coefficient=_largest_near_one(steps.coefficient.closed(), 2)))
+
+
+def _largest_near_one(x: Coefficient, last_dims: int) -> Coefficient:
+    """Wide floats over a power of two that those along the last dimensions share."""
+    assert x.value is not None and x.exponent is not None
+    b, rank = x.ops.b, x.value.rank
+    counts = b.not_equal(x.value, 0) if x.live is None else b.not_equal(x.value, 0) & x.live
+    top = b.reduce(
+        b.select(counts, x.exponent, -EXPONENT_LIMIT), "maximum", -EXPONENT_LIMIT, range(rank - last_dims, rank)
+    )
+    exponent = b.select(counts, x.exponent - top.reshape([*top.shape, *[1] * last_dims]), 0)
+    return dataclasses.replace(x, exponent=exponent, factors=())

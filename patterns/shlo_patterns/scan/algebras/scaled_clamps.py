@@ -1,0 +1,223 @@
+"""`ScaledClamp`: the steps h -> min(max(a h + s, low), high), as in a peak envelope or a leaky reservoir.
+
+An affine map is monotone, so it takes a clamp to a clamp, whose ends are the images of the old ones. If the
+coefficient is negative they change places. So a whole step is its affine part, clamped between two ends.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from shlo_patterns.analysis.loops.components import Component
+from shlo_patterns.analysis.loops.graph import Graph, Kind, Node
+from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.emit.scans import Form, columns, folded
+from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
+from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, SemiringOps
+from shlo_patterns.scan.algebras.affine.steps import Affine
+from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.lanes import StateLayout
+from shlo_patterns.scan.algebras.restepping import number_in, with_afters
+from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.options import ScanOptions
+
+_Ends = tuple[Node, Node]
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledClamp(Algebra):
+    affine: AffineAlgebra
+    """The step without its maxima and minima."""
+    ends: _Ends
+    """What the step makes of the two infinities, in either order."""
+    sides: frozenset[str]
+
+    name = "scaled clamp"
+    extra_loop_time = 3.0
+
+    @classmethod
+    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
+        if layout.order > 1 or not all(node.dtype.is_float for node in component.cycle):
+            return None
+        step, after = _Step(loop.reader.graph, component), component.states[0].after
+        if not all(map(step.take, component.cycle)) or after not in step.ends:
+            return None
+        affine = AffineAlgebra.recognize(with_afters(component, [step.affine[after]]), layout, loop, options)
+        if not isinstance(affine, AffineAlgebra):
+            return None
+        return cls(component, layout, options, affine.dtype, affine, step.ends[after], frozenset(step.sides))
+
+    @property
+    def caveat(self) -> str:
+        return self.affine.caveat
+
+    def element_time(self, form: Form, *, every_step: bool) -> float:
+        return 3.0 if self._fades else 30.0
+
+    @property
+    def _fades(self) -> bool:
+        constant = self.affine.constant
+        return constant is not None and "either" not in self.sides and bool(((constant > 0) & (constant <= 1)).all())
+
+    def build(self, values: BatchedValues) -> Clamped:
+        b, ends = values.b, [values.value(end).astype(self.dtype) for end in self.ends]
+        low, high = b.minimum(*ends), b.maximum(*ends)
+        if self._fades:
+            keeps_low, keeps_high = (side in self.sides for side in ("maximum", "minimum"))
+            return Clamped(self.affine.build(values), low if keeps_low else None, high if keeps_high else None, True)
+        steps = replace(self.affine, constant=None).build(values)
+        may_overflow = steps.offset is not None and steps.ops.guarded
+        return Clamped(WideAffine.of(steps) if may_overflow else steps, low, high, False)
+
+
+class _Step:
+    """Follows the state through a step. A node that has `ends` is its `affine` part, clamped between them."""
+
+    def __init__(self, graph: Graph, component: Component) -> None:
+        self._graph, self._variables = graph, component.variables
+        self.affine: dict[Node, Node] = {}
+        self.ends: dict[Node, _Ends] = {}
+        self.sides: set[str] = set()
+        """Which clamps there are. A factor after one that may be negative can turn it into "either"."""
+
+    def take(self, node: Node) -> bool:
+        """False for a node that does not fit."""
+        graph, own = self._graph, [x for x in node.operands if x.depends_on(self._variables)]
+        if (limit := self._limit(node, own)) is not None:
+            kind, bound = limit
+            self.sides.add(kind)
+            self.affine[node] = self.affine[own[0]]
+            self.ends[node] = self._each(lambda side: graph.apply(kind, self._end(own[0], side), bound))
+            return True
+        self.affine[node] = graph.with_operands(node, [self.affine.get(x, x) for x in node.operands])
+        if not any(x in self.ends for x in own):
+            return node.kind not in ("maximum", "minimum", Kind.CHOOSE)
+        if node.kind in ("select", "reshape", "convert") or (node.kind in ("add", "subtract") and len(own) == 1):
+            self.ends[node] = self._each(lambda side: graph.with_operands(node, self._operands(node, side)))
+            self.sides |= {"either"} if node.kind == "subtract" and node.operands[1] in own else set()
+        elif node.kind in ("multiply", "divide", "negate") and len(own) == 1:
+            self.ends[node] = self._each(lambda side: self._scaled(node, own[0], side))
+            is_positive = any((number_in(x) or 0) > 0 for x in node.operands if x not in own)
+            self.sides |= set() if is_positive else {"either"}
+        return node in self.ends
+
+    def _limit(self, node: Node, own: list[Node]) -> tuple[str, Node] | None:
+        if len(own) != 1 or node.kind not in ("maximum", "minimum", Kind.CHOOSE):
+            return None
+        graph, [bound] = self._graph, (x for x in node.operands if x is not own[0])
+        if node.kind != Kind.CHOOSE:
+            return node.kind, bound
+        if own[0] is node.operands[0]:
+            return None  # It would forget a NaN, which a maximum does not.
+        kind, nothing = ("maximum", -math.inf) if node.direction in ("GT", "GE") else ("minimum", math.inf)
+        return kind, graph.apply("select", graph.compare("NE", bound, bound), self._filled(nothing, bound), bound)
+
+    def _scaled(self, node: Node, own: Node, side: int) -> Node:
+        """An infinite end is no end at all, and stays so under a factor of zero."""
+        graph, end = self._graph, self._end(own, side)
+        image = graph.with_operands(node, self._operands(node, side))
+        is_lost = graph.apply("and", graph.compare("NE", image, image), graph.compare("EQ", end, end))
+        return graph.apply("select", is_lost, end, image)
+
+    def _operands(self, node: Node, side: int) -> list[Node]:
+        return [self._end(x, side) if x.depends_on(self._variables) else x for x in node.operands]
+
+    def _end(self, node: Node, side: int) -> Node:
+        return self.ends[node][side] if node in self.ends else self._filled((-math.inf, math.inf)[side], node)
+
+    def _filled(self, number: float, like: Node) -> Node:
+        return self._graph.spread(self._graph.number(number, like.dtype), like.shape)
+
+    @staticmethod
+    def _each(end: Callable[[int], Node]) -> _Ends:
+        return end(0), end(1)
+
+
+@dataclass(frozen=True)
+class WideAffine:
+    """An affine step whose offset is a wide float too. Clamps keep a state finite while both of these overflow."""
+
+    coefficient: Coefficient
+    offset: Coefficient
+
+    @classmethod
+    def of(cls, steps: Affine) -> WideAffine:
+        assert isinstance(steps.coefficient, Coefficient)
+        return cls(steps.coefficient, Coefficient(steps.ops, steps.offset, span=steps.ops.input_span))
+
+    @property
+    def ops(self) -> SemiringOps:
+        return self.offset.ops
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> WideAffine:
+        return WideAffine(self.coefficient.map(move), self.offset.map(move))
+
+    def then(self, later: WideAffine) -> WideAffine:
+        return WideAffine(later.coefficient.times(self.coefficient).closed(), later._applied(self.offset).closed())
+
+    def closed(self, state: Tensor) -> WideAffine:
+        return WideAffine(self.coefficient.closed(), self.offset.closed())
+
+    def apply(self, state: Tensor) -> Tensor:
+        ops = self.ops
+        result = self._applied(Coefficient(ops, state, span=ops.input_span))
+        return result.scale(ops.b.full([1] * state.rank, 1, state.dtype))
+
+    def _applied(self, x: Coefficient) -> Coefficient:
+        return self.coefficient.times(x).plus(self.offset, x.parts[0].rank)
+
+
+@dataclass(frozen=True)
+class Clamped:
+    affine: Affine | WideAffine
+    low: Tensor | None
+    high: Tensor | None
+    rises: bool
+    """Whether the coefficient is known to be positive. If not, both ends are there."""
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> Clamped:
+        affine = self.affine.map(move)
+        low, high = (None if end is None else move(end) for end in (self.low, self.high))
+        return Clamped(affine, low, high, self.rises)
+
+    def then(self, later: Clamped) -> Clamped:
+        return Clamped(self.affine.then(later.affine), *later._images(self.low, self.high), self.rises)  # type: ignore[arg-type]
+
+    def blocks(self, size: int) -> Clamped:
+        if isinstance(self.affine, WideAffine):
+            return folded(self, size)
+        first, *others = columns(self, size)
+        low, high = first.low, first.high
+        for step in others:
+            low, high = step._images(low, high)
+        return Clamped(self.affine.blocks(size), low, high, self.rises)
+
+    def closed(self, state: Tensor) -> Clamped:
+        return replace(self, affine=self.affine.closed(state))
+
+    def apply(self, state: Tensor) -> Tensor:
+        return self._clamped(self.affine.apply(state))
+
+    def as_monoid(self) -> None:
+        return None
+
+    def _clamped(self, x: Tensor) -> Tensor:
+        b = self.affine.ops.b
+        x = x if self.low is None else b.maximum(x, self.low)
+        return x if self.high is None else b.minimum(x, self.high)
+
+    def _images(self, low: Tensor | None, high: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+        if self.rises or low is None or high is None:
+            return None if low is None else self.apply(low), None if high is None else self.apply(high)
+        b, coefficient, images = self.affine.ops.b, self.affine.coefficient, []
+        assert isinstance(coefficient, Coefficient)
+        for end in low, high:
+            # An infinite end is no end at all, whatever a factor of zero or an offset that has overflowed makes of it.
+            is_open = b.equal(abs(end), math.inf) & (True if coefficient.live is None else coefficient.live)
+            turned = b.select(coefficient.filled(end.rank) < 0, -end, end)
+            images.append(self._clamped(b.select(is_open, turned, self.affine.apply(end))))
+        return b.minimum(*images), b.maximum(*images)

@@ -1,6 +1,6 @@
 """`call` and `composite` as the body of their function."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.calls import function_named, functions_called
@@ -29,7 +29,8 @@ class InlineCall(Planner[Operation]):
 
     def rewrite(self, op: Operation, b: Builder) -> list[Value]:
         # A nested call of the same kind is most likely illegal too, and each level would take the driver a sweep.
-        return inline(b, called_block(op), list(op.operands), follows=["func.call"] if op.name == "func.call" else [])
+        block, follows = called_block(op), ["func.call"] if op.name == "func.call" else []
+        return inline(b, block, dict(zip(block.arguments, op.operands, strict=True)), follows)
 
 
 def called_block(call: Operation) -> Block:
@@ -46,17 +47,21 @@ def called_block(call: Operation) -> Block:
 def inline(
     b: Builder,
     block: Block,
-    arguments: Sequence[Value],
+    known: Mapping[Value, Value],
     follows: Sequence[str],
     copy: Callable[[Operation, dict[Value, Value]], Sequence[Value]] | None = None,
 ) -> list[Value]:
-    """Copies a block, with the bodies of the calls named in `follows` in their place. `copy` copies one other op."""
-    mapping = dict(zip(block.arguments, arguments, strict=True))
+    """Copies a block, with the bodies of the calls named in `follows` in their place.
+
+    `known` replaces the block's arguments, and any values from outside it. `copy` copies one op other than those calls.
+    """
+    mapping = dict(known)
     *ops, terminator = (op.operation for op in block)
     for op in ops:
         results: Sequence[Value]
         if op.name in follows:
-            results = inline(b, called_block(op), [mapping.get(x, x) for x in op.operands], follows, copy)
+            body, arguments = called_block(op), [mapping.get(value, value) for value in op.operands]
+            results = inline(b, body, dict(zip(body.arguments, arguments, strict=True)), follows, copy)
         else:
             results = copy(op, mapping) if copy else b.clone(op, mapping).results
         mapping.update(zip(op.results, results, strict=True))

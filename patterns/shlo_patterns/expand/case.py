@@ -1,23 +1,27 @@
 """`if` and `case` as selects among the results of all branches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.calls import functions_called
 from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.ops import CONSTANTS, EFFECTFUL, SHARDING_IDENTITIES
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import DYNAMIC, is_tensor, shape_of, static_shape
-from shlo_patterns.core.walking import body_of
+from shlo_patterns.core.walking import attributes_of, body_of, walk
 from shlo_patterns.emit.regions import can_trap
 from shlo_patterns.expand.call import CALLS, called_block, inline
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
+_BRANCHES = ("stablehlo.case", "stablehlo.if")
+
 
 class ExpandCase(Expansion):
-    root = ("stablehlo.case", "stablehlo.if")
+    root = _BRANCHES
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         branches = [body_of(op, index) for index in range(len(op.regions))]
@@ -30,55 +34,86 @@ class ExpandCase(Expansion):
         for result in op.results:
             static_shape(result, "result")
         for branch in branches:
-            _require_harmless(branch, is_guarded=True)
-        yield Recipe("selects", partial(_selects, branches))
+            _require_harmless(branch, guarded_depth=1)
+        yield Recipe("selects", partial(_selects, op, {}))
 
 
-def _require_harmless(block: Block, *, is_guarded: bool) -> None:
-    """Declines a branch that must not run unless it is taken. Only outside nested regions do divisions get a guard."""
+def _require_harmless(block: Block, *, guarded_depth: int) -> None:
+    """Declines a branch that must not run unless it is taken. Divisions get a guard only so many regions deep."""
     for op in (op.operation for op in list(block)[:-1]):
         is_known = op.name.startswith(("stablehlo.", "chlo.")) or op.name in (*CONSTANTS, *SHARDING_IDENTITIES)
         if op.name in CALLS:
-            _require_harmless(called_block(op), is_guarded=is_guarded)
+            _require_harmless(called_block(op), guarded_depth=guarded_depth)
         elif op.name in EFFECTFUL or not is_known:
             raise Decline(f"a branch holds {op.name}, which may have an effect")
         elif op.name == "stablehlo.while":
             raise Decline("a branch holds a loop, which may not end if the branch is not taken")
         elif any(is_tensor(value) and DYNAMIC in shape_of(value) for value in (*op.operands, *op.results)):
             raise Decline(f"a branch holds {op.name} on a dynamic shape, which may not fit if the branch is not taken")
-        elif not is_guarded and _may_divide_by_zero(op):
+        elif guarded_depth <= 0 and _may_divide_by_zero(op):
             raise Decline("a region in a branch divides integers, perhaps by zero if the branch is not taken")
         for index in range(len(op.regions)):
-            _require_harmless(body_of(op, index), is_guarded=False)
+            _require_harmless(body_of(op, index), guarded_depth=guarded_depth - 1)
 
 
 def _may_divide_by_zero(op: Operation) -> bool:
     return can_trap(op) and not constant_scalar(op.operands[1])
 
 
-def _selects(branches: Sequence[Block], b: Builder, selector: Tensor) -> list[Tensor]:
-    # An index out of range takes the last branch, which is so the default.
-    last = len(branches) - 1
-    if selector.dtype.is_bool:
-        taken = [lambda: selector, lambda: ~selector]
-    else:
-        taken = [partial(b.equal, selector, index) for index in range(last)]
-        taken.append(lambda: (selector < 0) | (selector >= last))
+def _selects(op: Operation, known: Mapping[Value, Value], b: Builder, selector: Tensor) -> list[Tensor]:
+    """`known` replaces values that the branches take from outside."""
+    last = len(op.regions) - 1
+
+    def is_taken(index: int) -> Tensor:
+        if selector.dtype.is_bool:
+            return ~selector if index else selector
+        # An index out of range takes the last branch.
+        return b.equal(selector, index) if index < last else (selector < 0) | (selector >= last)
 
     def run(index: int) -> list[Tensor]:
-        def copy(op: Operation, mapping: dict[Value, Value]) -> Sequence[Value]:
-            if not _may_divide_by_zero(op):
-                return list(b.clone(op, mapping).results)
-            dividend, divisor = (b.tensor(mapping.get(value, value)) for value in op.operands)
-            return [b.reapply(op, [dividend, b.select(taken[index](), divisor, 1)]).value]
+        def copy(inner: Operation, mapping: dict[Value, Value]) -> Sequence[Value]:
+            if not _may_divide_by_zero(inner):
+                return list(b.clone(inner, mapping).results)
+            dividend, divisor = (b.tensor(mapping.get(value, value)) for value in inner.operands)
+            return [b.reapply(inner, [dividend, b.select(is_taken(index), divisor, 1)]).value]
 
-        return [b.tensor(value) for value in inline(b, branches[index], [], list(CALLS), copy)]
+        return [b.tensor(value) for value in inline(b, body_of(op, index), known, list(CALLS), copy)]
 
     results = run(last)
     for index in range(last):
-        condition = taken[index]()
+        condition = is_taken(index)
         results = [
             other if own.value == other.value else b.select(condition, own, other)
             for own, other in zip(run(index), results, strict=True)
         ]
     return results
+
+
+class FlattenBody(Expansion):
+    """The expansions of these ops run their regions on whole tensors, which takes code without branches."""
+
+    root = tuple(f"stablehlo.{name}" for name in ("map", "reduce", "reduce_window", "select_and_scatter", "sort"))
+
+    def concerns(self, op: Operation) -> bool:
+        holders = [op, *functions_called([op]).values()]
+        return any(inner.name in (*_BRANCHES, "stablehlo.composite") for holder in holders for inner in walk(holder))
+
+    def recipes(self, op: Operation) -> Iterator[Recipe]:
+        for index in range(len(op.regions)):
+            _require_harmless(body_of(op, index), guarded_depth=2)
+        yield Recipe("the same op with selects for the branches in its body", partial(_flattened, op))
+
+
+def _flattened(op: Operation, b: Builder, *operands: Tensor) -> list[Tensor]:
+    def copy(inner: Operation, mapping: dict[Value, Value]) -> Sequence[Value]:
+        if inner.name not in _BRANCHES:
+            return list(b.clone(inner, mapping).results)
+        selector = b.tensor(mapping.get(inner.operands[0], inner.operands[0]))
+        return [result.value for result in _selects(inner, mapping, b, selector)]
+
+    def body(block: Block, *arguments: Value) -> list[Value]:
+        return inline(b, block, dict(zip(block.arguments, arguments, strict=True)), list(CALLS), copy)
+
+    blocks = [body_of(op, index) for index in range(len(op.regions))]
+    regions = [Region([argument.type for argument in block.arguments], partial(body, block)) for block in blocks]
+    return b.results(b.create(op.name, operands, [result.type for result in op.results], attributes_of(op), regions))

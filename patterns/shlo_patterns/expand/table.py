@@ -10,7 +10,7 @@ from shlo_patterns.expand.bitwise import ExpandBitwise
 from shlo_patterns.expand.broadcast import ExpandBroadcast
 from shlo_patterns.expand.call import InlineCall
 from shlo_patterns.expand.captures import ExpandCaptures
-from shlo_patterns.expand.case import ExpandCase
+from shlo_patterns.expand.case import ExpandCase, FlattenBody
 from shlo_patterns.expand.cbrt import ExpandCbrt
 from shlo_patterns.expand.clamp import ExpandClamp, ExpandExtremum
 from shlo_patterns.expand.compare import ExpandTotalOrder
@@ -54,6 +54,7 @@ _EXPANSIONS: Sequence[type[Expansion]] = (
     ExpandTranspose,
     ExpandIota,
     ExpandMap,
+    FlattenBody,
     ExpandCaptures,
     ExpandCase,
     ExpandLogic,

@@ -90,3 +90,26 @@ def test_map_and_optimization_barrier():
         expected=[X < 0],
     )
     check(generic("optimization_barrier", [T, T], [T, T]), ["optimization_barrier"], X, ZEROS)
+
+
+def test_a_comparator_with_nested_branches():
+    body = region(
+        ["i32"] * 4,
+        """%tie = stablehlo.compare EQ, %x0, %x1 : (T, T) -> P
+        %y = "stablehlo.if"(%tie) ({
+          %second = "stablehlo.case"(%x0) ({
+            %up = stablehlo.compare LT, %x2, %x3 : (T, T) -> P
+            stablehlo.return %up : P
+          }, {
+            %down = stablehlo.compare GT, %x2, %x3 : (T, T) -> P
+            stablehlo.return %down : P
+          }) : (T) -> P
+          stablehlo.return %second : P
+        }, {
+          %first = stablehlo.compare LT, %x0, %x1 : (T, T) -> P
+          stablehlo.return %first : P
+        }) : (P) -> P
+        stablehlo.return %y : P""",
+    )
+    types = ["tensor<6xi32>"] * 2
+    check(generic("sort", types, types, "dimension = 0", [body]), ["sort"], [1, 0, 1, 0, 0, 1], [4, 9, 5, 2, 3, 1])

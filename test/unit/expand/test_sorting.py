@@ -118,3 +118,9 @@ def test_a_sort_of_which_few_elements_are_read_is_a_smaller_network(read):
     text = lowered(lambda x: read(jnp.argsort(x)), x)
     output = check(text, ["sort"], x, expected=[read(np.argsort(x, kind="stable")).astype(np.int32)])
     assert len(op_names(output)) < 0.8 * len(op_names(legalized(lowered(jnp.argsort, x), ["sort"])))
+
+
+def test_verify_holds_a_partial_sort_to_the_part_that_is_read():
+    text = lowered(lambda x: jnp.argsort(x)[:2], np.zeros(8, np.int32))
+    run = tool("-", "--legalize=illegal=sort", "--verify", "--remarks", stdin=text)
+    assert (run.status, "5 stages" in run.stderr, "verify: agrees" in run.stderr) == (0, True, True)

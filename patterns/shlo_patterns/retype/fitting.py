@@ -28,7 +28,7 @@ _LARGE_FACTOR = 46_341
 def require_fit(retyped: Retyped, ranges: KnownRanges, *, allows_inexact: bool) -> None:
     """Declines an op on 64-bit integers that is meant to use the upper half."""
     op, name = retyped.op, retyped.name
-    if name in ("bitcast_convert", "chlo.mulhi"):
+    if name in ("bitcast_convert", "chlo.mulhi") or name.startswith("chlo.broadcast_shift"):
         raise Decline("it needs all 64 bits")
     wide = plain_dtype(op.result.type) if len(op.results) == 1 else None
     if wide is None or wide not in retyped.dtypes or not wide.is_integer:

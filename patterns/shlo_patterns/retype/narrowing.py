@@ -13,14 +13,21 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.pattern import ANY_OP, Contract, Pattern
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import F32, F64, I32, I64, Array, DType, element_type, integer_type, static_shape
+from shlo_patterns.core.types import F64, I32, Array, DType, element_type, static_shape
 from shlo_patterns.retype.constants import constant_of, elements_of
 from shlo_patterns.retype.fitting import narrowed_elements, require_fit
 from shlo_patterns.retype.known_ranges import KnownRanges
-from shlo_patterns.retype.rebuilding import Retyped, fold_kind, index_positions, plain_dtype, require_known, tensors
+from shlo_patterns.retype.rebuilding import (
+    Retyped,
+    dtypes_in,
+    fold_kind,
+    index_positions,
+    plain_dtype,
+    require_known,
+    tensors,
+)
+from shlo_patterns.retype.stand_ins import NARROWER, vanishes
 from shlo_patterns.target.target import Target
-
-NARROWER = {I64: I32, integer_type(64, unsigned=True): integer_type(32, unsigned=True), F64: F32}
 
 
 @dataclass
@@ -49,9 +56,11 @@ class Narrow(Pattern[Retyped]):
 
     def rewrite(self, retyped: Retyped, b: Builder) -> list[Value]:
         for old, new in retyped.dtypes.items():
-            subject = old if self.target.lacks("convert", old) else f"{retyped.op.name} on {old}"
+            subject = old if vanishes(self.target, old) else f"{retyped.op.name} on {old}"
             effect = "which changes results" if old.is_float else "so its values must fit in 32 bits"
             b.warn(f"{subject} is computed in {new}, {effect}")
+        if retyped.name == "convert" and [dtype.name for dtype in dtypes_in(retyped.op)] == ["ui32", "i64"]:
+            b.warn("a ui32 that is converted to i64 must now be below 2^31")
         return retyped.results(b, _narrowed(retyped, b))
 
     def describe(self, retyped: Retyped) -> str:

@@ -10,7 +10,7 @@ from shlo_patterns.core.driver import Driver, Reasons, first_match
 from shlo_patterns.core.host import Operation, Type, host_of
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.replacement import Replacement
-from shlo_patterns.core.types import F32, F64, I32, I64, DType, with_element_type
+from shlo_patterns.core.types import F64, DType, with_element_type
 from shlo_patterns.core.walking import walk
 from shlo_patterns.legalize.bridges import cancel_bridges, is_bridge, unmark_bridges
 from shlo_patterns.legalize.check import identity
@@ -19,9 +19,10 @@ from shlo_patterns.legalize.signatures import CARRIERS, describe_changes, public
 from shlo_patterns.retype.dots import ExpandIntegerDot
 from shlo_patterns.retype.known_ranges import KnownRanges
 from shlo_patterns.retype.merging import leading_merged
-from shlo_patterns.retype.narrowing import NARROWER, FoldConversion, Narrow, NarrowIndices
+from shlo_patterns.retype.narrowing import FoldConversion, Narrow, NarrowIndices
 from shlo_patterns.retype.ranks import LowerRank
 from shlo_patterns.retype.rebuilding import dtypes_in, is_sharded, plain_dtype
+from shlo_patterns.retype.stand_ins import NARROWER, stand_ins, vanishes
 from shlo_patterns.retype.widening import Widen
 from shlo_patterns.target.rules import Rule, names_of_type
 from shlo_patterns.target.target import tensors_in
@@ -40,7 +41,7 @@ class Retyping:
         self._module, self._driver, self._legalizer, self._allows_f64 = module, driver, legalizer, allows_f64
         self._target = target = legalizer.target
         self._named = {rule.type for rule in target.rules}
-        self._stand_ins = functools.cache(self._find_stand_ins)
+        self._stand_ins = functools.cache(functools.partial(stand_ins, target))
         self._is_wide = functools.cache(lambda type_: plain_dtype(type_) in NARROWER)
         self._patterns: Patterns = [
             LowerRank(target),
@@ -104,28 +105,9 @@ class Retyping:
         # The lowering of an op may need what the target lacks on i64, as that of a remainder needs a division.
         wide = [dtype for dtype in dtypes_in(op) if dtype in NARROWER]
         wide = [dtype for dtype in wide if dtype.name in (named if dtype.is_float else self._named)]
-        if vanishing := list(filter(self._vanishes, wide)):
+        if vanishing := [dtype for dtype in wide if vanishes(self._target, dtype)]:
             return vanishing
         return wide if wide and not self._legalizer.can_remove(op, self._driver.pass_name) else []
-
-    def _vanishes(self, dtype: DType) -> bool:
-        """Whether a type is illegal even in a convert, so that none of it can stay."""
-        rules = self._target.rules_for("stablehlo.convert")
-        return any(_is_blanket(rule) and rule.type in names_of_type(dtype.name) for rule in rules)
-
-    def _find_stand_ins(self, dtype: DType) -> list[DType]:
-        """The types that can hold all values of `dtype`, or their bits, best first."""
-        if dtype.is_complex or (dtype.is_bool and self._vanishes(dtype)):
-            return []
-        if dtype in NARROWER and dtype.name in self._named and self._vanishes(dtype):
-            return []
-        holders = [F32] if dtype.is_float else [I32, I64]
-        holders = [new for new in holders if new.bits + dtype.is_unsigned > dtype.bits and not self._vanishes(new)]
-        if not self._vanishes(dtype):
-            return holders
-        # All ops must agree on one type. A caller is best served by one that keeps the values.
-        keeps_values = [new for new in holders if new.bits > dtype.bits and new.name not in self._named]
-        return (keeps_values if dtype.bits == 32 and keeps_values else holders)[:1]
 
     def _is_deferred(self, op: Operation, rule: Rule) -> bool:
         if op.name == "stablehlo.reshape" and rule.is_about_tensors:
@@ -136,7 +118,7 @@ class Retyping:
             )
         if rule.type is None or rule.form is not None:
             return False
-        if op.name not in CARRIERS and not (is_bridge(op) and _is_blanket(rule)):
+        if op.name not in CARRIERS and not (is_bridge(op) and rule.op is None):
             return False
         dtypes = filter(None, map(plain_dtype, tensors_in(op)))
         return all(self._stand_ins(dtype) for dtype in dtypes if rule.type in names_of_type(dtype.name))
@@ -181,10 +163,6 @@ def _at_legal_rank(type_: Type, rules: Sequence[Rule]) -> Type:
     ir = host_of(type_).ir
     shape = leading_merged(type_.shape, max_rank)
     return ir.RankedTensorType.get(shape, type_.element_type, loc=ir.Location.unknown(type_.context))
-
-
-def _is_blanket(rule: Rule) -> bool:
-    return rule.op is None and rule.above_rank is None
 
 
 def _note(old: Type, new: Type) -> str:

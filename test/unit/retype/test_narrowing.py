@@ -96,6 +96,11 @@ def test_what_needs_64_bits_is_an_error(function, reason):
     assert "stablehlo.convert:" not in str(error.value)
 
 
+def test_half_the_range_of_ui32_gets_a_warning_of_its_own():
+    text = one_op("convert", ["tensor<ui32>"], "tensor<i64>")
+    assert "must now be below 2^31" in tool("-", "--legalize=illegal=i64", stdin=text).stderr
+
+
 def test_an_open_slice_end_stays_open():
     body = f"""%end = stablehlo.constant dense<{LIMIT}> : tensor<i64>
         %r = stablehlo.minimum %a, %end : tensor<i64>"""

@@ -1,6 +1,7 @@
 """Times raised loops on XLA's default device, beside the loop and `jax.lax.associative_scan`."""
 
 import functools
+import time
 from pathlib import Path
 
 import jax
@@ -83,6 +84,66 @@ def recurrence_rows(cases, option_sets):
         yield [label, "x".join(map(str, shape)), *milliseconds(times, "copy", "loop", "associative_scan"), *ours]
 
 
+def min_gru_loss(weights, x):
+    def step(h, x):
+        gate, candidate = jnp.split(x @ weights[0], 2, -1)
+        h += jax.nn.sigmoid(gate) * (candidate - h)
+        return h, h @ weights[1]
+
+    return jnp.mean(lax.scan(step, jnp.zeros_like(x[0]), x)[1] ** 2)
+
+
+def training_step(weights, x):
+    return jax.tree.map(lambda w, slope: w - 0.1 * slope, weights, jax.grad(min_gru_loss)(weights, x))
+
+
+def training_rows(shape):
+    """A forward pass, a backward pass and an update of a minGRU layer that is written as one `lax.scan`."""
+    width = shape[-1]
+    weights = [(sequences(1, [width, size])[0] - 0.5) / width**0.5 for size in (2 * width, width)]
+    [x] = sequences(1, shape)
+    loop, programs, seconds = stablehlo_of(training_step, weights, x), {}, {}
+    for name, options in {"Loop": None, f"`{TARGET}`": TARGET, "`target=any`": ""}.items():
+        start = time.perf_counter()
+        text = loop if options is None else rewrite(loop, f"raise-scan{{{options}}}")
+        rewritten = time.perf_counter()
+        programs[name] = Program(text, [*weights, x])
+        seconds[name] = rewritten - start, time.perf_counter() - rewritten
+        np.testing.assert_allclose(programs[name]()[0], programs["Loop"]()[0], atol=1e-5)
+    times = median_seconds(programs, rounds=7)
+    for name, program in programs.items():
+        ratio, scratch = times[name] / times["Loop"], program.scratch_bytes / 2**20
+        yield [name, *milliseconds(times, name), f"{ratio:.2f}", f"{scratch:.0f}", *(f"{s:.1f}" for s in seconds[name])]
+
+
+def lstm_cell(z, c):
+    entry, forget, candidate, output = jnp.split(z, 4, -1)
+    c = jax.nn.sigmoid(forget) * c + jax.nn.sigmoid(entry) * jnp.tanh(candidate)
+    return jax.nn.sigmoid(output) * jnp.tanh(c), c
+
+
+# For each layer: its cell, and the columns of its weights for each element of the state.
+LAYERS = {"tanh RNN": (lambda z, c: (jnp.tanh(z), c), 1), "LSTM": (lstm_cell, 4)}
+
+
+def layer(cell, is_hoisted, x, w, u):
+    def step(state, x):
+        state = cell((x if is_hoisted else x @ w) + state[0] @ u, state[1])
+        return state, state[0]
+
+    return lax.scan(step, (jnp.zeros_like(x[0]),) * 2, x @ w if is_hoisted else x)[1]
+
+
+def hoisting_rows(shape):
+    for name, (cell, columns) in LAYERS.items():
+        weights = [(w - 0.5) / shape[-1] ** 0.5 for w in sequences(2, [shape[-1], columns * shape[-1]])]
+        inputs = [*sequences(1, shape), *weights]
+        loop, by_hand = (stablehlo_of(functools.partial(layer, cell, hoisted), *inputs) for hoisted in (False, True))
+        texts = {"loop": loop, "by hand": by_hand, "ours": rewrite(loop, f"raise-scan{{{TARGET}}}")}
+        times = median_seconds({rival: Program(text, inputs) for rival, text in texts.items()})
+        yield [name, *milliseconds(times, *texts), f"{times['ours'] / times['by hand']:.2f}"]
+
+
 def plot(path, lengths):
     import matplotlib
     from matplotlib.figure import Figure
@@ -122,6 +183,11 @@ def main():
     print("In brackets: the ratio to the faster of the loop and `associative_scan`, and whether the loop was kept.\n")
     header = ["Recurrence", "Shape", "Copy", "Loop", "`associative_scan`", *(f"`{o}`" for o in option_sets)]
     print_table(header, recurrence_rows(cases, option_sets))
+    shape = (2, 1, 2) if arguments.quick else (1024, 4, 256)
+    print("Layers of {} steps, a batch of {} and a width of {}.\n".format(*shape))
+    header = ["minGRU training step", "Time", "Ratio", "Temporaries, MiB", "Pass, s", "XLA's compilation, s"]
+    print_table(header, training_rows(shape))
+    print_table(["Layer", "Loop", "Hoisted by hand", f"`{TARGET}`", "Ratio to the form by hand"], hoisting_rows(shape))
     if arguments.plot:
         plot(arguments.plot, lengths)
 

@@ -15,8 +15,8 @@ from shlo_patterns.expand.expansion import Expansion, Recipe
 from shlo_patterns.expand.index_select import index_select
 from shlo_patterns.expand.network import Records, first_in_order, stages
 
-_GROUP = 4
-_MAX_RANKED = 1024
+_GROUP = 2
+_MAX_RANKED = 512
 """The most candidates that are ranked by comparing each with each."""
 
 

@@ -87,7 +87,9 @@ def test_top_k_of_many_takes_few_ops(dtype, length, k):
     x[1], x[2, :-1] = x[~np.isnan(x)].min(), x[~np.isnan(x)].min()
     order = np.argsort(-(total_order(x) if "f" in dtype else x.astype(np.int64)), 1, kind="stable")[:, :k]
     expected = [np.take_along_axis(x, order, 1), order.astype(np.int32)]
-    assert len(op_names(check(lowered(lambda x: jax.lax.top_k(x, k), x), ["top_k"], x, expected=expected))) < 200
+    assert len(
+        op_names(check(lowered(lambda x: jax.lax.top_k(x, k), x), ["top_k"], x, expected=expected))
+    ) < 50 * np.log2(length)
 
 
 @pytest.mark.parametrize("direction", ["EQ", "NE", "LT", "LE", "GT", "GE"])

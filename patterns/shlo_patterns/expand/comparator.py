@@ -18,7 +18,7 @@ class Comparator:
     """The region's arguments alternate between two elements, its sides. A value that depends on one side is a key."""
 
     def __init__(self, block: Block, target: Target) -> None:
-        self.ops = lanewise_ops(block, "comparator")
+        lanewise_ops(block, "comparator")
         *ops, terminator = (op.operation for op in block)
         self._arguments, self._result = list(block.arguments), terminator.operands[0]
         self._sides = {argument: {index % 2} for index, argument in enumerate(self._arguments)}

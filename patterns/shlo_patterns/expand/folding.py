@@ -31,7 +31,7 @@ _NEVER_ROUND = {*CONSTANTS, *MOVES, "func.call", *(f"stablehlo.{name}" for name 
 class Fold:
     def __init__(self, op: Operation, region: int = 0) -> None:
         self._block = body_of(op, region)
-        self.ops = lanewise_ops(self._block, "body")
+        lanewise_ops(self._block, "body")
         *ops, terminator = (inner.operation for inner in self._block)
         self.dtypes = [element_type(value) for value in terminator.operands]
         self.kind = None

@@ -12,13 +12,14 @@ from typing import NamedTuple, TypeAlias
 
 from shlo_patterns.analysis.intervals import Interval, compared, hull, interval_of
 from shlo_patterns.analysis.known_values import unbroadcast
+from shlo_patterns.analysis.regions import only_selects
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.calls import callee
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, SHARDING_IDENTITIES
-from shlo_patterns.core.types import DYNAMIC, I32, element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, I32, DType, element_type, shape_of
 from shlo_patterns.core.walking import body_of, producer, terminator_of
 
 Slice: TypeAlias = tuple[int, int] | None
@@ -60,7 +61,7 @@ class _Element(NamedTuple):
 class _Term:
     limits: Interval
     """What is known without the operands."""
-    is_bool: bool
+    dtype: DType
     kind: str = ""
     """An elementwise op, "any" for one of the operands, "size" for the size of the indexed dimension, or nothing."""
     operands: list["_Term"] = field(default_factory=list)
@@ -86,7 +87,7 @@ class _Graph:
         element = _through_calls(element)
         if element not in self._terms:
             dtype = element_type(element.value)
-            self._terms[element] = _Term(dtype.limits, dtype.is_bool)
+            self._terms[element] = _Term(dtype.limits, dtype)
             self._pending.append(element)
         return self._terms[element]
 
@@ -107,6 +108,10 @@ class _Graph:
         elif op.name in ELEMENTWISE and all(map(_is_integral, op.operands)):
             term.kind, term.direction = name, comparison_direction(op) if name == "compare" else ""
             term.operands = [self._term(_Element(x, at if shape_of(x) else None, calls, moves)) for x in op.operands]
+        elif name == "sort" or (name == "reduce" and only_selects(op, value.result_number)):
+            sources = list(op.operands)[value.result_number :: len(op.results)]
+            if all(source.type.element_type == value.type.element_type for source in sources):
+                term.kind, term.operands = "any", [self._term(_Element(x, None, calls, (*moves, op))) for x in sources]
         elif op.name in _MOVED:
             term.kind = "any"
             term.operands = [self._term(_Element(*source, calls, (*moves, op))) for source in _sources(op, at)]
@@ -192,10 +197,7 @@ class _Bounds:
             return hull(operands)
         if term.kind == "compare":
             return compared(term.direction, *operands)
-        if term.is_bool and term.kind == "not":
-            return 1 - operands[0][1], 1 - operands[0][0]
-        on_bools = {"and": "minimum", "or": "maximum"} if term.is_bool else {}
-        return interval_of(on_bools.get(term.kind, term.kind), operands)
+        return interval_of(term.kind, operands, term.dtype)
 
     def _selected(self, select: _Term) -> Interval:
         condition, on_true, on_false = select.operands
@@ -215,7 +217,7 @@ class _Bounds:
         """An integer that the condition compares with a number that it may or may not exceed, and that number."""
         if condition.kind not in ("compare", "and", "or", "not"):
             return None
-        if condition.operands[0].is_bool:
+        if condition.operands[0].dtype.is_bool:
             return next(filter(None, map(self._pivot, condition.operands)), None)
         for pivot, other in condition.operands, condition.operands[::-1]:
             (least, greatest), (number, same) = self[pivot], self[other]

@@ -3,15 +3,21 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from shlo_patterns.core.types import DType
+
 Interval: TypeAlias = tuple[int, int]
 """The least and the greatest value. A bool is 0 or 1."""
 
 
-def interval_of(kind: str, operands: Sequence[Interval]) -> Interval | None:
-    """Bounds on the result of `stablehlo.<kind>`, or None. They hold only if they fit the result's type."""
+def interval_of(kind: str, operands: Sequence[Interval], dtype: DType) -> Interval | None:
+    """Bounds on the result of `stablehlo.<kind>`, or None. They hold only if they fit `dtype`, the result's type."""
     (a, b), (c, d) = operands[0], operands[-1]
     match kind:
-        case "add":
+        case "and" | "or" if dtype.is_bool:
+            return (min(a, c), min(b, d)) if kind == "and" else (max(a, c), max(b, d))
+        case "not" if dtype.is_bool:
+            return 1 - b, 1 - a
+        case "add" if dtype.is_integer:
             return a + c, b + d
         case "subtract":
             return a - d, b - c
@@ -32,11 +38,14 @@ def interval_of(kind: str, operands: Sequence[Interval]) -> Interval | None:
         case "clamp":
             return min(max(a, operands[1][0]), c), min(max(b, operands[1][1]), d)
         case "sign":
-            return max(-1, min(a, 0)), 1
+            return (a > 0) - (a < 0), (b > 0) - (b < 0)
         case "and" if max(a, c) >= 0:
             return 0, min(high for low, high in operands if low >= 0)
-        case "shift_right_logical" | "shift_right_arithmetic" if min(a, c) >= 0:
-            return a >> min(d, 64), b >> min(c, 64)
+        case "shift_right_logical" | "shift_right_arithmetic" if 0 <= c <= d < dtype.bits:
+            if a >= 0 if kind == "shift_right_logical" else not dtype.is_unsigned:  # It is a floored division.
+                return min(a >> c, a >> d), max(b >> c, b >> d)
+            if kind == "shift_right_logical":
+                return 0, (1 << dtype.bits - c) - 1
     return None
 
 

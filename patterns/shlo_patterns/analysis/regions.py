@@ -2,7 +2,7 @@
 
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.types import DType, element_type
-from shlo_patterns.core.walking import body_of
+from shlo_patterns.core.walking import body_of, producer, terminator_of
 
 COMMUTATIVE = ("add", "multiply", "minimum", "maximum", "and", "or", "xor")
 """The elementwise ops that are associative and commutative, rounding aside."""
@@ -26,3 +26,11 @@ def reduction_kind(op: Operation, region: int = 0) -> str | None:
     kind: str = ops[0].operation.name.removeprefix("stablehlo.")
     is_plain = kind in COMMUTATIVE and set(ops[0].operands) == set(block.arguments)
     return kind if is_plain and element_type(block.arguments[0]) == element_type(op.operands[0]) else None
+
+
+def only_selects(reduce: Operation, slot: int) -> bool:
+    """Whether one result of a `reduce` is an element of its operand or its start, like the index of an argmax."""
+    body = body_of(reduce)
+    choice = producer(terminator_of(body).operands[slot])
+    own = set(list(body.arguments)[slot :: len(reduce.results)])
+    return choice is not None and choice.name == "stablehlo.select" and set(list(choice.operands)[1:]) == own

@@ -113,6 +113,8 @@ def test_a_rule_with_a_type_spares_the_other_types():
         lambda i: jnp.where(i > 0, 3, 8),
         lambda i: jnp.where(i < 9, jnp.maximum(i, 0), 0),
         lambda i: jax.lax.top_k(i, 2)[1],
+        lambda i: jnp.argmax(i),
+        lambda i: jnp.argsort(i),
         lambda i: jnp.array([8, 0, 3]),
     ],
 )

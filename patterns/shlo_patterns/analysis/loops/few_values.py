@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from shlo_patterns.analysis.intervals import hull
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
-from shlo_patterns.analysis.loops.ranges import Range, Ranges, hull
+from shlo_patterns.analysis.loops.ranges import Range, Ranges
 from shlo_patterns.core.dims import GatherDims
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from shlo_patterns.analysis.intervals import hull, interval_of
 from shlo_patterns.analysis.known_values import unbroadcast
 from shlo_patterns.analysis.loops.graph import Kind, Node, picked_operands
 from shlo_patterns.analysis.loops.reading import Reader
-from shlo_patterns.analysis.regions import reduction_kind
+from shlo_patterns.analysis.regions import only_selects, reduction_kind
 from shlo_patterns.core.constants import constant_array, constant_scalar
-from shlo_patterns.core.walking import body_of, producer, terminator_of
 
 Range = tuple[int, int]
 MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
@@ -70,12 +70,8 @@ class Ranges:
 
 def _chosen_among(reduce: Node) -> Sequence[Node]:
     """For a result of a `reduce` that only selects, as the index of an argmax does, its operand and its start."""
-    body, count = body_of(reduce.op), len(reduce.op.results)
-    slot = list(reduce.op.results).index(reduce.value)
-    choice = producer(terminator_of(body).operands[slot])
-    selects = choice and choice.name == "stablehlo.select"
-    is_choice = selects and choice and set(list(choice.operands)[1:]) == set(list(body.arguments)[slot::count])
-    return reduce.operands[slot : 2 * count : count] if is_choice else ()
+    count, slot = len(reduce.op.results), list(reduce.op.results).index(reduce.value)
+    return reduce.operands[slot : 2 * count : count] if only_selects(reduce.op, slot) else ()
 
 
 def wrapped_range(node: Node, ranges: Mapping[Node, Range], steps: int) -> Range:
@@ -101,38 +97,6 @@ def unwrapped_range(node: Node, ranges: Mapping[Node, Range], steps: int) -> Ran
             return int(array.min()), int(array.max())
         case "iota":
             return 0, max(node.shape[node.dims[0]] - 1, 0)
-        case "add" if node.dtype.is_integer:
-            return a + c, b + d
-        case "subtract":
-            return a - d, b - c
-        case "negate":
-            return -b, -a
-        case "abs":
-            return max(a, -b, 0), max(-a, b)
-        case "multiply":
-            return hull([(x * y, x * y) for x in (a, b) for y in (c, d)])
-        case "divide" if c > 0:
-            return hull([(x // y if x >= 0 else -(-x // y),) * 2 for x in (a, b) for y in (c, d)])
-        case "shift_right_arithmetic" | "shift_right_logical" if _shifts_plainly(node, (a, b), (c, d)):
-            return min(a >> c, a >> d), max(b >> c, b >> d)
-        case "shift_right_logical" if 0 < c <= d < node.dtype.bits:
-            return 0, (1 << node.dtype.bits - c) - 1
-        case "maximum":
-            return max(a, c), max(b, d)
-        case "minimum":
-            return min(a, c), min(b, d)
-        case "clamp":
-            return min(max(a, operands[1][0]), c), min(max(b, operands[1][1]), d)
-        case "sign":
-            return (a > 0) - (a < 0), (b > 0) - (b < 0)
-        case "remainder" if c > 0:
-            return 1 - d if a < 0 else 0, d - 1
-        case "and" | "or" if node.dtype.is_bool:
-            return (min(a, c), min(b, d)) if node.kind == "and" else (max(a, c), max(b, d))
-        case "not" if node.dtype.is_bool:
-            return 1 - b, 1 - a
-        case "and" if max(a, c) >= 0:
-            return 0, min(high for low, high in operands if low >= 0)
         case "reduce maximum" | "reduce minimum":
             return hull(operands)
         case "reduce and" if node.dtype.is_bool and node.operands[0].size:
@@ -142,18 +106,7 @@ def unwrapped_range(node: Node, ranges: Mapping[Node, Range], steps: int) -> Ran
             return a * terms, b * terms
         case kind if picked_operands(node) or (kind == "convert" and node.dtype.is_integer):
             return hull(operands)
-    return node.dtype.limits
-
-
-def _shifts_plainly(node: Node, value: Range, amount: Range) -> bool:
-    """Whether a shift to the right is a floored division by a power of two."""
-    is_logical = node.kind == "shift_right_logical"
-    keeps_sign = value[0] >= 0 if is_logical else not node.dtype.is_unsigned
-    return keeps_sign and 0 <= amount[0] <= amount[1] < node.dtype.bits
-
-
-def hull(ranges: Sequence[Range]) -> Range:
-    return min(low for low, _ in ranges), max(high for _, high in ranges)
+    return (interval_of(node.kind, operands, node.dtype) if operands else None) or node.dtype.limits
 
 
 def fits(found: Range, node: Node) -> bool:

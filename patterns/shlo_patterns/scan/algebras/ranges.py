@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from shlo_patterns.analysis.intervals import hull
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node, in_order, picked_operands
 from shlo_patterns.analysis.loops.loop import Loop
-from shlo_patterns.analysis.loops.ranges import Range, fits, hull, unwrapped_range, wrapped_range
+from shlo_patterns.analysis.loops.ranges import Range, fits, unwrapped_range, wrapped_range
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import I32, DType, integer_type
 

@@ -1,6 +1,6 @@
 // RUN: %opt %s --split-input-file --raise-scan --verify | filecheck %s
 // RUN: %opt %s --split-input-file --raise-scan=form=reduce-window | filecheck %s --check-prefix=WINDOW
-// RUN: %opt %s --split-input-file --raise-scan=form=chlo | filecheck %s --check-prefix=CHLO
+// RUN: %if !old-bindings %{ %opt %s --split-input-file --raise-scan=form=chlo | filecheck %s --check-prefix=CHLO %}
 
 // CHECK-LABEL: func.func @in_place
 // CHECK-NOT: stablehlo.while

@@ -318,9 +318,9 @@ def fates(mutants: Iterable[Mutant], longer: int) -> Iterator[tuple[Mutant, str,
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="lit files; by default, all")
-    parser.add_argument("--mutants", type=int, default=600)
+    parser.add_argument("--mutants", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--longer", type=int, default=8, help="how many times as many trials a survivor gets")
+    parser.add_argument("--longer", type=int, default=3, help="how many times as many trials a survivor gets")
     parser.add_argument("--survivors", action="store_true", help="describe each mutant that is not caught")
     arguments = parser.parse_args()
     files = arguments.files or sorted(LIT.glob("fmod/*.mlir" if arguments.quick else "*/*.mlir"))

@@ -149,6 +149,19 @@ def test_a_numpy_reference_stands_in_for_the_op(compute, outcome, tmp_path):
         assert subprocess.run(["sh", tmp_path / "reproduce.sh"], check=False).returncode == 3
 
 
+@pytest.mark.parametrize(("factor", "outcome"), [(2, "agrees"), (2.001, "differs"), (np.inf, "differs")])
+def test_a_replacement_that_reorders_is_still_held_to_its_reference(factor, outcome):
+    def between_casts(b, *operands):
+        lhs, rhs = (b.tensor(b.create("stablehlo.convert", [value], [value.type]).result) for value in operands)
+        return b.create("stablehlo.convert", [lhs + rhs * -factor], [lhs.value.type]).result
+
+    def contract(op):
+        return Contract(reorders_floats=True, reference=Reference(tuple(op.operands), lambda x, y: [x - y - y]))
+
+    arguments = "%r = stablehlo.subtract %x, %y : T", "subtract", between_casts, contract, "tensor<4xf32>"
+    assert verdict_of(*arguments).outcome == outcome
+
+
 @pytest.mark.parametrize(("order", "summary"), [(1, "1 equal op for op"), (-1, "could not check")])
 def test_an_inlined_call_needs_no_run(order, summary):
     def inlined(b, *operands):

@@ -27,6 +27,19 @@ class ErrorBound:
             lost = min(float_format(dtype).least_normal, _LEAST_NORMAL_F32) * largest_input * (size > 0)
             self._error = np.expm1(np.minimum(BOUND_FACTOR * rounding, 100)) * size + lost
 
+    def center_on(self, reference: Array, actual: Array, *, inputs_are_finite: bool) -> None:
+        """For a bound that is derived from the replacement, which would always keep to its own f64 run.
+
+        The reference may be as far from the true value as the replacement, and is rounded to the result's type.
+        """
+        if self._is_float:
+            reference = widened_array(reference)
+            is_finite = np.isfinite(reference)
+            is_spurious = is_finite & ~np.isfinite(self._value) & ~np.isfinite(actual)
+            self.is_known = (self.is_known & (is_finite | (not inputs_are_finite))) | is_spurious
+            self._error = 2 * self._error + float_format(self._dtype).eps * np.where(is_finite, abs(reference), 0)
+        self._value = reference
+
     def holds_for(self, actual: Array, *, keeps_zero_sign: bool) -> Array:
         if not self._is_float:
             return np.asarray(self.is_known & (actual == self._value))

@@ -162,6 +162,8 @@ class Judge:
         for place, number in enumerate(facts.bounded_results):
             result, (value, size, rounding) = results[number], tensors[3 * place : 3 * place + 3]
             result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
+            if isinstance(self._pair.before, NumpyFunction):
+                bound.center_on(result.expected, result.actual, inputs_are_finite=program.inputs_are_finite)
             result.accept(bound.holds_for(result.actual, keeps_zero_sign=not allowance.assumes_finite))
             unknown = ~bound.is_known
             if allowance.normwise:
@@ -178,7 +180,7 @@ class Judge:
                 self._op_without_bound = facts.op_without_bound
 
     def _bounds_program(self, *, inputs_are_finite: bool) -> Program:
-        # A NumPy reference has no IR to derive a bound from, but its replacement sums the same terms.
+        # A NumPy reference has no IR to derive a bound from, but a right replacement sums the same terms.
         original = self._pair.before if isinstance(self._pair.before, Program) else self._pair.after
         # XLA sums a contraction in an order that depends on its shape.
         reordered = self._pair.allowance.reordered | (CONTRACTIONS if self._engine == "XLA" else frozenset())

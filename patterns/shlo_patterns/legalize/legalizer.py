@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from shlo_patterns.core.driver import MAX_SWEEPS, Reasons, blaming
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
-from shlo_patterns.core.ops import CONSTANTS
+from shlo_patterns.core.ops import CONSTANTS, ELEMENTWISE
 from shlo_patterns.core.pattern import ANY_OP, Pattern, roots_of
 from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.walking import attributes_of, producer, walk
@@ -20,6 +20,7 @@ from shlo_patterns.target.target import Target
 
 _MAX_DEPTH = MAX_SWEEPS - 2
 """The driver takes one sweep for each level of lowering, and a last one that finds nothing to do."""
+_WITH_SCALAR_BODIES = ("map", "reduce", "reduce_window", "scatter", "select_and_scatter", "sort")
 
 
 class _Outcome(NamedTuple):
@@ -54,7 +55,7 @@ class Legalizer:
     """Of the ops that committed plans have built. None may turn back into an op that it came from."""
 
     def __call__(self, op: Operation, patterns: Sequence[Pattern[Any]], pass_name: str) -> Replacement | Reasons:
-        if not (broken := self._broken(op)):
+        if not (broken := self._broken(op)) or self._waits_for_holder(op, pass_name):
             return []
         # An op can be unsolved only because of what it came from, so failures are not kept from one op to the next.
         self._unsolved.clear()
@@ -77,6 +78,13 @@ class Legalizer:
         if replacement.contract.inexact:
             replacement.warnings.append(f"{op.name} is not lowered exactly: {replacement.contract.inexact}")
         return replacement
+
+    def _waits_for_holder(self, op: Operation, pass_name: str) -> bool:
+        """Whether `op` is in the scalar body of an op that must go first, while that body can still be recognized."""
+        holder = op.parent
+        if op.name not in ELEMENTWISE or short_name(holder.name) not in _WITH_SCALAR_BODIES:
+            return False
+        return any(not rule.is_about_tensors for rule in self._broken(holder)) and self.can_remove(holder, pass_name)
 
     def can_remove(self, op: Operation, pass_name: str) -> bool:
         """Whether an op is legal, or would become so."""

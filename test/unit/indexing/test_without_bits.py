@@ -85,3 +85,11 @@ def test_work_out_of_all_proportion_gets_a_warning_with_the_figure():
     assert run.status == 0
     assert "onehot needs 2.5e+12 multiply-adds to move 24,576,000 elements" in run.stderr
     assert "warning" not in tool(f"--legalize={ILLEGAL}", stdin=lookup(732, 12, 38809)).stderr
+
+
+def test_a_scatter_goes_before_the_illegal_op_in_its_body():
+    text = gradient(4, 2, 3).replace("f32", "i32").replace("stablehlo.add %arg3", "stablehlo.xor %arg3")
+    after, remarks = rewritten(text, f"legalize{{{ILLEGAL},{NO_BIT_OPS}}}")
+    assert "stablehlo.xor" in text and remarks[0].op == "stablehlo.scatter"
+    inputs = np.arange(8).reshape(4, 2), np.arange(-3, 3).reshape(3, 2), [3, 0, 3]
+    assert_same_bits(interpret(after, *inputs)[0], interpret(text, *inputs)[0])

@@ -17,6 +17,8 @@ _FREE_WORK = 16
 """A scan may always do this many times the arithmetic of its loop."""
 _FEWEST_STEPS_OF_WORK = 1024
 _WIDEST_ELEMENT = 16
+_PRODUCTS_AT_ONCE = 3
+"""XLA runs the matrix products of a block side by side, where the count has them one after the other."""
 
 
 def fitted(plan: ScanPlan, options: ScanOptions, measure: Callable[[ScanPlan], Footprint]) -> ScanPlan:
@@ -29,7 +31,9 @@ def fitted(plan: ScanPlan, options: ScanOptions, measure: Callable[[ScanPlan], F
     elements = sum(node.size for node in nodes if node.varies) + sum(x.elements for x in plan.algebras)
     if (most := 4 * _WIDEST_ELEMENT * elements * order * steps) <= budget.scratch and most <= allowed:
         return plan
+    overlap = _PRODUCTS_AT_ONCE if order > 1 else 1
     scratch, work = measure(plan)
+    scratch *= overlap
     if work > allowed and not plan.serial:
         excess = (
             f"raising it takes {work // steps:,} operations a step where the loop takes {work_of_step(nodes):,}, "
@@ -48,7 +52,7 @@ def fitted(plan: ScanPlan, options: ScanOptions, measure: Callable[[ScanPlan], F
         chunk = _dividing(steps, chunk * budget.scratch // (2 * scratch), shortest)
         if chunk < shortest or steps > I32.limits[1]:
             raise Decline(f"{excess}, and chunks of {shortest} steps are too large as well")
-        scratch = measure(replace(plan, loop=replace(plan.loop, steps=chunk))).scratch
+        scratch = overlap * measure(replace(plan, loop=replace(plan.loop, steps=chunk))).scratch
     return replace(plan, chunk=chunk, unrolls_chunks=not options.loops_are_legal, notes=(*plan.notes, excess))
 
 

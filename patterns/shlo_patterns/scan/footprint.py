@@ -9,6 +9,7 @@ from shlo_patterns.core.attributes import DotDims
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVES
 from shlo_patterns.core.types import element_type, shape_of
+from shlo_patterns.core.walking import free_values
 
 _ARITHMETIC = ELEMENTWISE | CHLO_ELEMENTWISE
 _FUSIBLE = _ARITHMETIC | MOVES | CONSTANTS | {"stablehlo.iota", "stablehlo.dynamic_slice"}
@@ -35,7 +36,7 @@ def footprint_of(ops: Sequence[Operation], results: Sequence[Value]) -> Footprin
     for time, op in reversed(list(enumerate(ops))):
         if live.isdisjoint(op.results):
             continue
-        operands, result = list(op.operands), op.results[0]
+        operands, result = free_values([op]) if len(op.regions) else list(op.operands), op.results[0]
         live.update(operands)
         work += _work_of(op)
         if op.name == _RESHAPE:  # It is the same memory under another name.
@@ -45,7 +46,9 @@ def footprint_of(ops: Sequence[Operation], results: Sequence[Value]) -> Footprin
         else:
             is_held = op.name not in _FUSIBLE or op.name == _CONCATENATE or result in read_whole or result in outputs
             is_held |= op.name in _ARITHMETIC and result in sliced
-            read_whole.update(operands if op.name not in _FUSIBLE and op.name != "stablehlo.while" else ())
+            # A loop updates its operands in place, so they are counted as its results.
+            carried = set(op.operands if op.name == "stablehlo.while" else ())
+            read_whole.update(set(operands) - carried if op.name not in _FUSIBLE else ())
             sliced.update(operands if op.name == _SLICE else ())
         for value in (value for value in op.results if is_held and value not in outputs):
             changes[time] += (size := _elements(value) * -(-element_type(value).bits // 8))

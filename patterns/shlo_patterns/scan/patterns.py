@@ -10,6 +10,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import SHARDING_IDENTITIES
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.core.replacement import Replacement
 from shlo_patterns.core.types import F64
@@ -17,6 +18,7 @@ from shlo_patterns.core.walking import body_of, producer, walk
 from shlo_patterns.scan.build import solve
 from shlo_patterns.scan.chlo_scans import as_while
 from shlo_patterns.scan.chunks import fitted
+from shlo_patterns.scan.copying import ops_run_by
 from shlo_patterns.scan.footprint import Footprint, footprint_of
 from shlo_patterns.scan.hoisting import hoisting_plan
 from shlo_patterns.scan.marks import copy_marks, is_finished, user_mark
@@ -63,7 +65,7 @@ class RaiseLoop(Pattern[Raising]):
         try:
             return Raising(loop, fitted(plan_for(analysed, options), options, measure))
         except Decline as reason:
-            if options.loops_are_legal and self._hoists:
+            if options.loops_are_legal and self._hoists and not _has_shardings(op):
                 with contextlib.suppress(Decline):
                     return Raising(loop, fitted(hoisting_plan(analysed, options, str(reason)), options, measure))
             raise
@@ -174,6 +176,11 @@ def _as_marked(loop: Operation, options: ScanOptions) -> ScanOptions:
     if mark is None and options.only_marked:
         raise Decline("it is not marked, and only-marked is on")
     return replace(options, target="any") if mark and options.target == "cpu" else options
+
+
+def _has_shardings(loop: Operation) -> bool:
+    """Hoisting builds the step anew from its graph, which leaves these out."""
+    return any(op.name in SHARDING_IDENTITIES for op in ops_run_by(loop))
 
 
 def _unrolled(b: Builder, loop: CountedLoop, steps: int) -> list[Value]:

@@ -52,7 +52,8 @@ def jit(fn: Any = None, pipeline: str | None = None, **options: Any) -> Any:
     steps, journal = None if pipeline is None else parse_pipeline(pipeline), Journal()
 
     def rewrite(module: Module, platforms: Sequence[str]) -> None:
-        default = f"raise-scan{{target={'cpu' if 'cpu' in platforms else 'gpu'}}}"
+        has_f64 = {"cpu", "cuda", "rocm", "gpu"}.issuperset(platforms)
+        default = f"raise-scan{{target={'cpu' if 'cpu' in platforms else 'gpu'}{'' if has_f64 else ' f64=false'}}}"
         run = Pipeline(parse_pipeline(default) if steps is None else steps)
         try:
             run.run_in_place(module)

@@ -150,7 +150,7 @@ class Coefficient:
         def spread(x: Tensor) -> Tensor:
             return x.broadcast([sizes.get(dim, size) for dim, size in enumerate(x.shape)])
 
-        live = None if self.live is None else b.reduce(spread(self.live), "or", False, dims)
+        live = None if self.live is None else b.reduce(self.live, "or", False, dims)
         c = self if self.exponent is None else self._within(2)
         terms = c._masked(rank)
         if c.exponent is None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from shlo_patterns.analysis.known_values import KnownIndices, unbroadcast
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node, picked_operands
 from shlo_patterns.core.identities import identity_of
@@ -182,7 +183,17 @@ class _Derivation:
         if offset is not None:
             spread = offset.broadcast([sizes.get(dim, size) for dim, size in enumerate(offset.shape)])
             offset = self._ops.total(spread, list(sizes))
-        return _Expression(x.coefficient and x.coefficient.total(sizes, rank), offset)
+        coefficient = x.coefficient
+        if coefficient and coefficient.live is not None and self._is_always_live(coefficient.live, sizes):
+            return _Expression(dataclasses.replace(coefficient.total(sizes, rank), live=None), offset)
+        return _Expression(coefficient and coefficient.total(sizes, rank), offset)
+
+    def _is_always_live(self, live: Tensor, dims: Iterable[int]) -> bool:
+        """Whether every sum has a live term, as in a dense product. XLA would find that out too, but slowly."""
+        known = KnownIndices()
+        mask = known.component(live.value, live.rank, 0)
+        is_ours = set(self._b._created).issuperset(known.relies_on)
+        return mask is not None and is_ours and bool(unbroadcast(mask).any(tuple(dims)).all())
 
     def _dot(self, node: Node) -> _Expression:
         """A product of the operands, spread over the result's dimensions and the contracted ones, and its total."""

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from harness import Program, argument_parser, machine, median_seconds, print_table, stablehlo_of
 from jax import lax
+from loop_kinds import kinds
 
 from shlo_passes import rewrite
 
@@ -144,6 +145,22 @@ def hoisting_rows(shape):
         yield [name, *milliseconds(times, *texts), f"{times['ours'] / times['by hand']:.2f}"]
 
 
+def kind_rows(length, names):
+    for name, (loop, by_hand, inputs) in kinds(length).items():
+        if names and name not in names:
+            continue
+        text = stablehlo_of(loop, *inputs)
+        texts = {"loop": text, "raised": rewrite(text, f"raise-scan{{{'' if ON_CPU else TARGET}}}")}
+        texts |= {"by hand": stablehlo_of(by_hand, *inputs)} if by_hand else {}
+        programs = {rival: Program(text, inputs) for rival, text in texts.items()}
+        for program in programs.values():
+            np.testing.assert_allclose(program()[0], programs["loop"]()[0], rtol=1e-2)
+        times = median_seconds(programs)
+        ratios = [f"{times['raised'] / times[rival]:.2f}" if rival in times else "" for rival in ("loop", "by hand")]
+        choice = "keeps" if "stablehlo.while" in rewrite(text, f"raise-scan{{{TARGET}}}") else "raises"
+        yield [name, *milliseconds(times, "loop", "raised"), *ratios, choice]
+
+
 def plot(path, lengths):
     import matplotlib
     from matplotlib.figure import Figure
@@ -166,7 +183,15 @@ def plot(path, lengths):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="also plot time against length")
+    parser.add_argument("--kinds", nargs="*", metavar="NAME", help="time the loops beyond linear recurrences instead")
+    parser.add_argument("--steps", type=int, default=1 << 16, help="the length of those loops")
     arguments = parser.parse_args()
+    if arguments.kinds is not None:
+        steps = 4 if arguments.quick else arguments.steps
+        print(f"{machine()}. Median milliseconds for {steps} steps, f32.\n")
+        header = ["Loop", "As a loop", "Raised", "Ratio to the loop", "Ratio to the form by hand", f"`{TARGET}`"]
+        print_table(header, kind_rows(steps, arguments.kinds))
+        return
     if arguments.quick:
         length, wide, lengths = 16, (8, 4), [8]
     elif ON_CPU:

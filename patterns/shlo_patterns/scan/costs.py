@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.analysis.loops.scatters import ASSIGN
 from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.walking import producer
@@ -35,6 +36,8 @@ def choose_form(algebra: Algebra, loop: Loop, options: ScanOptions) -> Form:
     if options.form in ("tree", "chlo"):
         return Form(options.form)
     layout = algebra.layout
+    if algebra.is_costly_to_repeat:
+        return Form("tree")
     if layout.order > 1:
         return Form("blocked", 4)
     if options.target == "gpu":
@@ -59,6 +62,8 @@ def require_gain_on_cpu(
     if raised > _MARGIN * as_loop or as_loop < _SHORTEST_GAIN:
         times = f"about {as_loop / 1e3:,.0f} us, and {max(raised, as_loop * (not scans)) / 1e3:,.0f} us if raised"
         raise Decline(f"on a CPU its {loop.steps} steps are as fast or faster as a loop: {times}")
+    if any(scatter.kind == ASSIGN for scatter in loop.scatters):
+        raise Decline("on a CPU it is faster as a loop, which need not find the last writer of each address")
     if has_branches(batched):
         raise Decline("on a CPU it may be faster as a loop, which runs only the branches that it takes")
 

@@ -76,6 +76,11 @@ class Algebra(abc.ABC):
         return False
 
     @property
+    def is_costly_to_repeat(self) -> bool:
+        """Whether to keep to blocks of 2. XLA computes each state of a block anew from the block's first."""
+        return False
+
+    @property
     def elements(self) -> int:
         """How many elements describe one step."""
         return self.layout.lane_count * self.layout.order**2

@@ -62,7 +62,7 @@ class Automaton(Algebra):
         return self.layout.lane_count * self.bottleneck.count
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
-        return 2.0 if self.bottleneck.count <= _MOST_SELECTS else 5.0
+        return 12.0 if self.bottleneck.count <= _MOST_SELECTS else 5.0
 
     def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
         b, component, steps, count = values.b, self.component, values.count, self.bottleneck.count

@@ -34,7 +34,7 @@ class LogSemiring(Algebra):
     """The step as `LogForms` reads it."""
 
     name = "log semiring"
-    extra_loop_time = 25.0  # A step waits for an exponential and a logarithm.
+    extra_loop_time = 40.0  # A step waits for an exponential and a logarithm.
 
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
@@ -45,8 +45,12 @@ class LogSemiring(Algebra):
             return None
         return cls(component, layout, options, accumulator(component), with_afters(component, values))
 
+    @property
+    def is_costly_to_repeat(self) -> bool:
+        return self.layout.order == 1
+
     def element_time(self, form: Form, *, every_step: bool) -> float:
-        return 12.0 if self.layout.order == 1 else 6.0 * self.layout.order
+        return 30.0 if self.layout.order == 1 else 9.0 * self.layout.order
 
     def build(self, values: BatchedValues) -> Affine:
         return _derived(self.linear, self.layout, self.dtype, values)

@@ -73,7 +73,7 @@ class Moebius(Algebra):
         return "products of its matrices in f32 may cancel, and be far less accurate than the loop" * is_narrow
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
-        return 14.0
+        return 20.0
 
     def build(self, values: BatchedValues) -> Fractional:
         b, ones = values.b, [1] * (1 + len(self.component.states[0].before.shape))

@@ -56,7 +56,7 @@ class ScaledClamp(Algebra):
         return self.affine.caveat
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
-        return 3.0 if self._fades else 30.0
+        return 8.0 if self._fades else 30.0
 
     @property
     def _fades(self) -> bool:

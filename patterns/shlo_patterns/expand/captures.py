@@ -6,9 +6,10 @@ from functools import partial
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Region
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import CONSTANTS
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, element_type, static_shape
-from shlo_patterns.core.walking import body_of
+from shlo_patterns.core.walking import body_of, producer
 from shlo_patterns.expand.expansion import Expansion, Recipe
 from shlo_patterns.target.idioms import repeated_captures
 
@@ -25,13 +26,16 @@ class ExpandCaptures(Expansion):
 
 def _case(op: Operation, b: Builder, selector: Tensor) -> list[Tensor]:
     def branch(index: int) -> list[Value]:
-        copies = {
-            value: b.op("reshape", [b.tensor(value)], static_shape(value), element_type(value)).value
-            for value in repeated_captures(op, index)
-        }
+        copies: dict[Value, Value] = {}
+        for first, *others in repeated_captures(op, index):
+            source = producer(first)
+            value = b.clone(source, {}).result if source is not None and source.name in CONSTANTS else first
+            copy = b.op("reshape", [b.tensor(value)], static_shape(value), element_type(value))
+            copies |= dict.fromkeys([first, *others], copy.value)
         *ops, terminator = body_of(op, index)
         for inner in ops:
-            copies.update(zip(inner.results, b.clone(inner, copies).results, strict=True))
+            if copies.keys().isdisjoint(inner.results):
+                copies.update(zip(inner.results, b.clone(inner, copies).results, strict=True))
         return [copies.get(value, value) for value in terminator.operands]
 
     index = (~selector).astype(I32) if selector.dtype.is_bool else selector

@@ -10,7 +10,7 @@ from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.types import Array, element_type, shape_of
-from shlo_patterns.core.walking import body_of, free_values, producer, terminator_of
+from shlo_patterns.core.walking import attributes_of, body_of, free_values, producer, terminator_of
 
 _MAX_CHAIN = 32
 _ARGMAX_BODY = ["compare", "compare", "or", "compare", "compare", "and", "or", "select", "select", "return"]
@@ -122,12 +122,19 @@ def _before_canonical_floats(value: Value) -> Value:
     return inner
 
 
-def repeated_captures(case: Operation, branch: int) -> list[Value]:
-    """The values from outside that the ops of one branch use more than once."""
+def repeated_captures(case: Operation, branch: int) -> list[list[Value]]:
+    """The values from outside that one branch uses more than once, each as the list of its uses.
+
+    Equal constants count as one value from outside, since MLIR's greedy driver merges them and hoists them out.
+    """
     block = body_of(case, branch)
-    outside = set(free_values(block))
-    uses = collections.Counter(value for op in block for value in op.operands if value in outside)
-    return [value for value, count in uses.items() if count > 1]
+    outside, uses = set(free_values(block)), collections.defaultdict(list)
+    for value in (value for op in block for value in op.operands):
+        if (source := producer(value)) is not None and source.name == "stablehlo.constant":
+            uses[attributes_of(source).get("value", value)].append(value)
+        elif value in outside:
+            uses[value].append(value)
+    return [values for values in uses.values() if len(values) > 1]
 
 
 def bounds_may_cross(clamp: Operation) -> bool:

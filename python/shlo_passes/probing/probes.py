@@ -39,14 +39,6 @@ class Probe:
             for name, sizes, element in _ARGUMENT.findall(signature)
         ]
 
-    def inputs_for(self, legalized: str) -> list[Array]:
-        """The inputs in the types that the arguments have after legalizing."""
-        types = _ARGUMENT.findall(legalized.partition("@main(")[2].partition(") ->")[0])
-        return [
-            x.astype(dtype_named(element).numpy).reshape([int(size) for size in sizes.split("x")[:-1]])
-            for x, (_, sizes, element) in zip(self.inputs, types, strict=True)
-        ]
-
 
 def all_probes() -> Iterator[Probe]:
     """Each section of probes.txt stands for one probe for each of its names and element types."""

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shlo_passes.passes.legalize import Legalize
-from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.probing.probes import Probe
 from shlo_passes.probing.process import BackEnd, Refused
 from shlo_passes.probing.runners import xla
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from
-from shlo_patterns.core.errors import PassError
 from shlo_patterns.core.types import Array
 from shlo_patterns.core.walking import walk
 from shlo_patterns.target.rules import Rule
@@ -33,11 +30,10 @@ def rules_broken_by(probe: Probe, target: Target) -> frozenset[Rule]:
     return frozenset(rule for op in walk(module.operation) for rule in target.why_illegal(op))
 
 
-def fault_of(back_end: BackEnd, probe: Probe, legalized: str | None = None) -> str:
-    """Runs a probe, or what it was legalized to, and compares the results with those of the probe on XLA."""
-    inputs = probe.inputs if legalized is None else probe.inputs_for(legalized)
+def fault_of(back_end: BackEnd, probe: Probe) -> str:
+    """Runs a probe, and compares its results with XLA's."""
     try:
-        results = back_end.run(legalized or probe.text, inputs)
+        results = back_end.run(probe.text, probe.inputs)
     except Refused as reason:
         return f"refused: {reason}"
     wanted = xla(probe.text)(probe.inputs)
@@ -60,14 +56,6 @@ def findings(results: Sequence[Result]) -> Iterator[str]:
     for rule, breaking in by_rule.items():
         if not any(result.fault for result in breaking):
             yield f"needless rule: {rule}, but {', '.join(result.probe.name for result in breaking[:3])} passes"
-
-
-def legalized(probe: Probe, legalize: Legalize) -> str | None:
-    """None if the probe holds an op that cannot be removed."""
-    try:
-        return str(Pipeline([legalize]).run(read_module(source_from(probe.text))))
-    except PassError:
-        return None
 
 
 def _is_close(actual: Array, wanted: Array) -> bool:

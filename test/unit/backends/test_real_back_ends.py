@@ -1,0 +1,117 @@
+"""Runs Core ML's converter, LiteRT and IREE: each rule of a profile is needed, and programs pass after legalizing."""
+
+import functools
+import runpy
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from shlo_passes import rewrite
+from shlo_passes.passes.legalize import Legalize
+from shlo_passes.probing.probes import all_probes
+from shlo_passes.probing.process import BackEnd
+from shlo_passes.probing.survey import fault_of, rules_broken_by
+from support import EXAMPLES, tool
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+each_back_end = pytest.mark.parametrize("name", ["coreml", "iree", "litert"])
+random = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return random.standard_normal(shape).astype(np.float32)
+
+
+def training_step(image, kernel):
+    features = lax.conv_general_dilated(image, kernel, (2, 2), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    with_ties = jnp.maximum(features, 0.5)
+    return (lax.reduce_window(with_ties, -jnp.inf, lax.max, (1, 2, 2, 1), (1,) * 4, "VALID") ** 2).sum()
+
+
+def indexing(table, ids, rows):
+    windows = jax.vmap(lambda x, i: lax.dynamic_update_slice(x, -x[:2], [i]))(rows, ids)
+    return table.at[ids].get(mode="clip"), table.at[ids].add(rows), table.at[:3, ids % 4].set(1.0), windows
+
+
+def folds(x, y):
+    spread = lax.broadcast_in_dim(x, (4, 3, 4), (0, 2))
+    crossed = lax.dot_general(spread * 2, y, (((2, 0), (0, 1)), ((), ())))
+    return spread.T, jax.jit(jnp.transpose)(spread), crossed, lax.clamp(x, -x, x.T), jnp.flip(y, (0, 2))
+
+
+def control(x, n):
+    averages = lax.scan(lambda h, term: (0.5 * h + term,) * 2, 0.0, x)[1]
+    branch = lax.switch(n, [lambda v: v * v, jnp.sin], x)
+    return (
+        averages,
+        branch,
+        jnp.diag(x[:, None] + x),
+        jnp.argsort(x),
+        jnp.searchsorted(jnp.arange(3.0), x),
+        (n - 9) % 4,
+        (n >> 1) & 3,
+    )
+
+
+PROGRAMS = {
+    "gradients": (jax.grad(training_step, (0, 1)), floats(1, 6, 6, 2), floats(3, 3, 2, 2)),
+    "indexing": (indexing, floats(5, 4), np.array([7, 1, 1], np.int32), floats(3, 4)),
+    "folds": (folds, floats(4, 4), floats(4, 4, 2)),
+    "control": (control, floats(4), np.int32(6)),
+}
+
+
+@each_back_end
+def test_programs_give_their_results_after_legalizing(name):
+    with BackEnd(name) as back_end:
+        for title, (function, *inputs) in PROGRAMS.items():
+            text, expected = jax.jit(function).lower(*inputs).as_text(), jax.tree.leaves(jax.jit(function)(*inputs))
+            results = back_end.run(rewrite(text, f"legalize{{backend={name}}}"), [*map(np.asarray, inputs)])
+            for result, wanted in zip(results, expected, strict=True):
+                np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-4, err_msg=title)
+
+
+# The converter folds no convolution, which is also how it sums a window. So these rest on its source alone.
+UNOBSERVABLE = {"coreml": ["reduce_window", "convolution.reversed"]}
+
+
+@each_back_end
+def test_the_back_end_fails_without_each_rule(name):
+    target = Legalize(backend=name)._profile.target
+    breaking = {probe: rules_broken_by(probe, target) for probe in all_probes()}
+    with BackEnd(name) as back_end:
+        fails = functools.cache(lambda probe: bool(fault_of(back_end, probe)))
+
+        def is_needed(rule):
+            """By a probe that breaks this rule and as few others as can be."""
+            probes = [probe for probe, rules in breaking.items() if rule in rules]
+            fewest = min((len(breaking[probe]) for probe in probes), default=0)
+            return any(fails(probe) for probe in probes if len(breaking[probe]) == fewest)
+
+        assert [rule.form or rule.op or str(rule) for rule in target.rules if not is_needed(rule)] == UNOBSERVABLE.get(
+            name, []
+        )
+
+
+def test_the_probe_finds_where_a_profile_is_out_of_date(tmp_path):
+    profile = tmp_path / "stale.toml"
+    profile.write_text('version = 1\nextends = "litert"\nallow = ["remainder"]\nillegal = ["tanh"]')
+    only = "--probe-only=^(remainder|tanh):f32"
+    run = tool(f"--probe={profile}", only)
+    assert (run.status, run.stdout.splitlines()) == (
+        1,
+        ["missing rule: remainder:f32: wrong results", "needless rule: tanh is illegal, but tanh:f32 passes"],
+    )
+    assert tool("--probe=litert", only).status == 0
+    assert "cannot be run here" in tool("--probe=tt").stderr
+
+
+def test_the_example_takes_a_language_model_to_both_back_ends(tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "pretrained_on_device.py"))
+    torch, transformers = example["torch"], example["transformers"]
+    config = transformers.GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=2, use_cache=False)
+    example["export"]("tiny", example["Logits"](transformers.GPT2LMHeadModel(config)), torch.arange(5)[None], tmp_path)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["tiny.mlpackage", "tiny.tflite"]

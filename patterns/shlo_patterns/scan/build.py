@@ -62,7 +62,8 @@ class _Solver:
         for stage in plan.stages:
             state = stage.component.states[0]
             if stage.algebra and stage.sums_products:
-                total = total_added(values, stage.component, stage.algebra.dtype)
+                stacked = plan.serial.stacked if plan.serial else ()
+                total = total_added(values, stage.component, stage.algebra.dtype, stacked)
                 self._bind_last(state, (pasts[state].astype(total.dtype) + total).astype(state.before.dtype))
             elif stage.algebra:
                 self._scan(stage, stage.algebra)

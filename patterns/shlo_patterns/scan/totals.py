@@ -3,6 +3,8 @@
 The sum over t of x[t]' g[t] contracts the steps too, so the product of each step is never held.
 """
 
+from collections.abc import Container
+
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node, in_order
 from shlo_patterns.core.attributes import DotDims
@@ -25,12 +27,12 @@ def summed_products(component: Component) -> list[Node]:
     return [term for term in terms if _is_product(term)]
 
 
-def total_added(values: BatchedValues, component: Component, dtype: DType) -> Tensor:
+def total_added(values: BatchedValues, component: Component, dtype: DType, stacked: Container[Node]) -> Tensor:
     """All that the steps add to the state of a component that has `summed_products`, as a compact tensor."""
     totals: dict[Node, Tensor | None] = dict.fromkeys(component.variables)
-    for node in _linear_part(component):
+    for node in _linear_part(component, stacked):
         for x in (x for x in node.operands if x not in totals):
-            totals[x] = _contracted(values, x, dtype) if _is_product(x) else _reduced(values, x, dtype)
+            totals[x] = (_contracted if _is_product(x) and x not in stacked else _reduced)(values, x, dtype)
         first, *others = (total for x in node.operands if (total := totals[x]) is not None)
         totals[node] = sum(others, first) if node.kind == "add" else moved(values.b, node, [first])
     total = totals[component.states[0].after]
@@ -38,8 +40,9 @@ def total_added(values: BatchedValues, component: Component, dtype: DType) -> Te
     return total
 
 
-def _linear_part(component: Component) -> list[Node]:
-    return in_order([component.states[0].after], lambda node: node.kind in _LINEAR and node.varies)
+def _linear_part(component: Component, stacked: Container[Node] = ()) -> list[Node]:
+    """It stops at the values that a loop which stays has stacked, since their operands are gone."""
+    return in_order([component.states[0].after], lambda x: x.kind in _LINEAR and x.varies and x not in stacked)
 
 
 def _is_product(node: Node) -> bool:

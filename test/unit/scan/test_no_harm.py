@@ -185,3 +185,15 @@ def test_products_leave_a_loop_that_stays(function, count):
 
 def test_the_gradients_of_weights_become_one_product_each():
     assert hoisted(gradient(rnn, 3), "target=cpu")[1].startswith("5 matrix products hoisted")
+
+
+def test_a_total_also_adds_what_the_loop_computes():
+    def with_total(x, w, u):
+        def step(carry, x):
+            h, total = carry
+            new = jnp.tanh(h @ u + x)
+            return (new, total + (x[:, None] @ new[None] + (h * w + new * u).T)), None
+
+        return lax.scan(step, (x[0], w), x)[0]
+
+    assert hoisted(with_total)[0].startswith("1 matrix product hoisted")

@@ -31,9 +31,14 @@ LINEAR = [
     lambda h, x, w: h.sum(0) * x / 2,
     lambda h, x, w: jnp.einsum("ij,ij->i", h, x)[:, None] / 3 + x,
     lambda h, x, w: h + x[:, :2].T @ x,
-    lambda h, x, w: h.reshape(3, 2).reshape(2, 3),
     lambda h, x, w: lax.cond(x[0, 0] > 0, lambda: h * w[0], lambda: x - h),
     lambda h, x, w: jnp.where(x > 0.5, x, h),
+]
+HOLDING = [
+    lambda h, x, w: h.T.T,
+    lambda h, x, w: h[None].sum(0),
+    lambda h, x, w: h.reshape(3, 2)[::-1].reshape(2, 3),
+    lambda h, x, w: lax.dot(h, w / 2, precision=lax.DotAlgorithmPreset.BF16_BF16_F32),
 ]
 TROPICAL = [
     lambda h, x, w: h + x,
@@ -60,7 +65,7 @@ OPTIONS = ["", "form=tree", "form=chlo", "target=gpu", "f64=false", "assume-fini
 @st.composite
 def programs(draw):
     links = draw(
-        st.lists(st.sampled_from(draw(st.sampled_from([LINEAR, TROPICAL, NONLINEAR]))), min_size=1, max_size=3)
+        st.lists(st.sampled_from(draw(st.sampled_from([LINEAR, TROPICAL, NONLINEAR, HOLDING]))), min_size=1, max_size=3)
     )
     output, reverse = draw(st.sampled_from(OUTPUTS)), draw(st.booleans())
 
@@ -97,6 +102,7 @@ def test_drawn_steps_agree(program, options, chunk):
     text, inputs = program
     with as_if_large(chunk):
         after, _ = rewritten(text, f"raise-scan{{{options}}}")
-    # A sum that cancels is judged beside the program's largest result.
+    assert ("algorithm" in after) == ("algorithm" in text)
+    # A sum that cancels is judged beside the program's largest result, and one that underflows beside a floor.
     actual, expected = (np.concatenate([x.ravel() for x in interpret(t, *inputs)]) for t in (runnable(after), text))
-    assert_close([actual], [expected])
+    assert_close(*([np.append(x, np.float32(1e-20))] for x in (actual, expected)))

@@ -23,6 +23,8 @@ class ExpandDot(Expansion):
         forms = self.illegal_forms(op)
         if "unsorted" in forms:
             yield Recipe("a dot of transposes", partial(_with_sorted_dimensions, op))
+        elif "dynamic_rows" in forms:
+            yield Recipe("a batched dot", partial(_batched, op))
         elif "mixed" in forms and "algorithm" not in op.attributes:
             dtype, dims = element_type(op.result), DotDims.from_op(op)
             yield Recipe(
@@ -47,6 +49,15 @@ def _with_sorted_dimensions(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor)
     dims = DotDims.from_op(op)
     lhs, rhs = ascending(lhs, dims.lhs_contracting), ascending(rhs, dims.rhs_contracting)
     return _dot_like(op, b, lhs, rhs, DotDims(*dims[:2], sorted(dims.lhs_contracting), sorted(dims.rhs_contracting)))
+
+
+def _batched(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
+    """All free dimensions of the left side but the last become a batch, along which the right side is repeated."""
+    dims = DotDims.from_op(op)
+    *batch, _ = (dim for dim in range(lhs.rank) if dim not in dims.lhs_contracting)
+    repeated = rhs.broadcast([*map(lhs.size, batch), *rhs.sizes()])
+    contracting = [len(batch) + dim for dim in dims.rhs_contracting]
+    return _dot_like(op, b, lhs, repeated, DotDims(batch, list(range(len(batch))), dims.lhs_contracting, contracting))
 
 
 def _dot_like(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor, dims: DotDims) -> Tensor:

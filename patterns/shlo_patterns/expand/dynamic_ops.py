@@ -1,14 +1,18 @@
-"""The ops that take their sizes as operands, as their static twins where the result's shape is known."""
+"""The ops that take their sizes as operands, as their static twins where the result's shape is known.
+
+Where it is not, a reshape becomes a gather.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import constant_array, dense_attribute
+from shlo_patterns.core.dims import GatherDims
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import I64, Array, static_shape
+from shlo_patterns.core.types import DYNAMIC, I32, I64, Array, shape_of, static_shape
 from shlo_patterns.core.walking import attribute_names
 from shlo_patterns.expand.expansion import Expansion, Recipe
 from shlo_patterns.expand.index_select import index_select
@@ -50,6 +54,23 @@ def _reshape(op: Operation, b: Builder, x: Tensor, _: Tensor) -> Tensor:
     return x.reshape(static_shape(op.result))
 
 
+def _reshape_by_gather(op: Operation, b: Builder, x: Tensor, sizes: Tensor) -> Tensor:
+    """Each element of the result is read from the place in the operand that has the same row-major position."""
+    grid = [*(sizes[dim].astype(I32) if size == DYNAMIC else size for dim, size in enumerate(shape_of(op.result))), 1]
+    if not x.rank:
+        return x.broadcast(grid[:-1])
+    position, coordinates = b.full(grid, 0, I32), []
+    for dim, size in enumerate(grid[:-1]):
+        position = position * size + b.iota(grid, dim, I32)
+    for size in reversed(x.sizes()[1:]):
+        outer = b.divide(position, size)
+        coordinates.append(position - outer * size)
+        position = outer
+    dims = range(x.rank)
+    numbers = GatherDims(collapsed_slice_dims=dims, start_index_map=dims, index_vector_dim=len(grid) - 1)
+    return numbers.build(b, x, b.concatenate([position, *reversed(coordinates)], -1), [1] * x.rank)
+
+
 _TWINS: dict[str, Callable[..., Tensor]] = {
     "stablehlo.real_dynamic_slice": _slice,
     "stablehlo.dynamic_pad": _pad,
@@ -62,5 +83,8 @@ class ExpandDynamicOp(Expansion):
     root = tuple(_TWINS)
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if op.name == "stablehlo.dynamic_reshape" and DYNAMIC in (*shape_of(op.operands[0]), *shape_of(op.result)):
+            yield Recipe("a gather", partial(_reshape_by_gather, op))
+            return
         static_shape(op.result, "result")
         yield Recipe("an op of static sizes", partial(_TWINS[op.name], op))

@@ -8,7 +8,7 @@ from shlo_patterns.core.attributes import DotDims, comparison_direction, edge_pa
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.identities import identity_of
-from shlo_patterns.core.types import element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
 from shlo_patterns.core.walking import attributes_of, producer
 from shlo_patterns.target import idioms
 from shlo_patterns.target.indexing_forms import INDEXING_FORMS
@@ -65,6 +65,13 @@ def _permutes(broadcast: Operation) -> bool:
     return dims != sorted(dims)
 
 
+def _has_dynamic_rows(dot: Operation) -> bool:
+    if dot.name != "stablehlo.dot_general":
+        return False
+    dims, shape = DotDims.from_op(dot), shape_of(dot.operands[0])
+    return not dims.lhs_batching and len(shape) - len(dims.lhs_contracting) > 1 and DYNAMIC in shape
+
+
 def _pairs_out_of_order(dot: Operation) -> bool:
     if dot.name != "stablehlo.dot_general":
         return False
@@ -118,6 +125,9 @@ FORMS: dict[str, OpForm] = {
     "custom_call.lapack": OpForm("into LAPACK", _calls("lapack_")),
     "dot_general.mixed": OpForm(
         "of several element types", lambda op: len({element_type(x) for x in (*op.operands, op.result)}) > 1
+    ),
+    "dot_general.dynamic_rows": OpForm(
+        "of a dynamic left side with several free dimensions and no batch", _has_dynamic_rows
     ),
     "dot_general.unsorted": OpForm("that does not pair its contracting dimensions in order", _pairs_out_of_order),
     "fft.radix_two": OpForm("of real numbers, whose lengths are powers of two", _is_radix_two),

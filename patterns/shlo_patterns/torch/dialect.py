@@ -17,6 +17,8 @@ from shlo_patterns.core.walking import has_uses, producer, walk
 
 OPERATOR = "torch.operator"
 """Stands for any op that torch-mlir has no definition of, and names it in an attribute."""
+STRICT_SHAPES = "torch.assume_strict_symbolic_shapes"
+"""On a function: no dynamic size is broadcast from 1. `torch.export` guards that."""
 LIST = "prim.ListConstruct"
 SCALAR_READS = {"!torch.int": "aten.Int.Tensor", "!torch.float": "aten.Float.Tensor", "!torch.bool": "aten.Bool.Tensor"}
 """By the type of a number, the op that reads one from a tensor."""

@@ -24,6 +24,7 @@ from shlo_patterns.torch.ops.layout import (
     LowerPermute,
     LowerReshape,
     LowerRoll,
+    LowerUnsqueeze,
 )
 from shlo_patterns.torch.ops.ordering import LowerArgExtreme, LowerSort
 from shlo_patterns.torch.ops.products import LowerConvolution, LowerMatmul
@@ -88,6 +89,7 @@ CORE: tuple[AtenLowering, ...] = (
     LowerFill(),
     # Layout
     LowerReshape(),
+    LowerUnsqueeze(),
     LowerBitcast(),
     LowerPermute(),
     LowerExpand(),

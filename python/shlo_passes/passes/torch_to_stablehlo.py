@@ -9,7 +9,13 @@ from shlo_passes.toolchain.bindings import TORCH_MLIR
 from shlo_passes.toolchain.torch_trial import failing_ops
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Host, Operation
-from shlo_patterns.torch.cleanup.functions import BACKEND_PIPELINE, add_placeholder_main, cancel_casts, clean_up
+from shlo_patterns.torch.cleanup.functions import (
+    BACKEND_PIPELINE,
+    add_placeholder_main,
+    cancel_casts,
+    clean_up,
+    mark_sizes_that_agree,
+)
 from shlo_patterns.torch.dialect import erase_unused
 from shlo_patterns.torch.leftovers import (
     NO_LOWERING,
@@ -54,6 +60,7 @@ class TorchToStablehlo(Pass):
             # The pipeline starts with this pass too, but would blame a constant for an op that it leaves.
             _CONVERSION,
             lambda module, _: require_lowered(module),
+            mark_sizes_that_agree,
             BACKEND_PIPELINE,
             "func.func(remove-shape-constraints,canonicalize)",
             clean_up,

@@ -3,10 +3,11 @@
 from shlo_patterns.core.constants import holds_resource, inline_resources
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.host import Operation, host_of
-from shlo_patterns.core.types import is_tensor
+from shlo_patterns.core.types import DYNAMIC, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, producer, walk
 from shlo_patterns.torch.cleanup.scalars import legalize_scalars, scalars_as_tensors_in_signature
 from shlo_patterns.torch.cleanup.tidying import DropIdentity, FoldScalarConversion
+from shlo_patterns.torch.dialect import STRICT_SHAPES
 from shlo_patterns.torch.leftovers import require_pure
 
 BACKEND_PIPELINE = "torch-backend-to-stablehlo-backend-pipeline"
@@ -27,6 +28,17 @@ def cancel_casts(module: Operation, driver: Driver) -> None:
             if not has_uses(source.result):
                 driver.note_edit("cancel casts", source)
                 source.erase()
+
+
+def mark_sizes_that_agree(module: Operation, driver: Driver) -> None:
+    """Says on each broadcast that no dynamic size expands, where the function promises so. IREE needs to know."""
+    ir = host_of(module).ir
+    for function in _functions(module):
+        for op in walk(function) if STRICT_SHAPES in function.attributes else ():
+            if op.name == "stablehlo.dynamic_broadcast_in_dim" and DYNAMIC in (shape := shape_of(op.operands[0])):
+                driver.note_edit("mark sizes that agree", op)
+                kept = [dim for dim, size in enumerate(shape) if size != 1]
+                op.attributes["known_nonexpanding_dimensions"] = ir.DenseI64ArrayAttr.get(kept, module.context)
 
 
 def add_placeholder_main(module: Operation, _: Driver) -> None:

@@ -9,7 +9,16 @@ from shlo_patterns.core.tensor import Arithmetic, Size, Tensor, product
 from shlo_patterns.core.types import DYNAMIC, I32
 from shlo_patterns.torch.dialect import torch_name
 from shlo_patterns.torch.pattern import AtenLowering, Call
-from shlo_patterns.torch.semantics.arrays import as_size, cast, expand, flatten, size_as, wrap_dim, wrap_dims
+from shlo_patterns.torch.semantics.arrays import (
+    as_size,
+    cast,
+    expand,
+    flatten,
+    size_as,
+    unsqueezed,
+    wrap_dim,
+    wrap_dims,
+)
 from shlo_patterns.torch.semantics.places import subscripted
 
 
@@ -19,7 +28,7 @@ class LowerReshape(AtenLowering):
     _WITH_SIZES = ("view", "view_copy", "_unsafe_view", "reshape", "_reshape_copy", "_reshape_alias", "prims.reshape")
     ops = (
         *_WITH_SIZES,
-        *("squeeze", "squeeze.dim", "squeeze.dims", "unsqueeze"),
+        *("squeeze", "squeeze.dim", "squeeze.dims"),
         *("prims.squeeze", "prims.split_dim", "prims.collapse", "prims.collapse_view"),
     )
 
@@ -41,6 +50,15 @@ class LowerReshape(AtenLowering):
         for dim in unknown:
             sizes[dim] = b.divide(size_as(b, product(x.sizes())), product(sizes[:dim] + sizes[dim + 1 :]))
         return x.reshape(sizes)
+
+
+class LowerUnsqueeze(AtenLowering):
+    """unsqueeze as a reshape, or as a broadcast where a size is dynamic."""
+
+    ops = ("unsqueeze",)
+
+    def lower(self, b: Builder, call: Call, x: Tensor, dim: int) -> Tensor:
+        return unsqueezed(x, [wrap_dim(dim, x.rank + 1)])
 
 
 class LowerBitcast(AtenLowering):

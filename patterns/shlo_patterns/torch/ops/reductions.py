@@ -10,7 +10,7 @@ from shlo_patterns.core.tensor import Tensor, product
 from shlo_patterns.core.types import BOOL
 from shlo_patterns.torch.dialect import torch_name
 from shlo_patterns.torch.pattern import AtenLowering, Call
-from shlo_patterns.torch.semantics.arrays import along, cast, widened, wrap_dims
+from shlo_patterns.torch.semantics.arrays import along, cast, unsqueezed, widened, wrap_dims
 from shlo_patterns.torch.semantics.places import combiner, identity
 
 Dims = int | list[int] | None
@@ -43,11 +43,9 @@ def _reduced_dims(call: Call, x: Tensor, dims: Dims) -> list[int]:
     return list(range(x.rank)) if dims is None or (dims == [] and not takes_list_as_given) else wrap_dims(dims, x.rank)
 
 
-def _with_kept_dims(call: Call, result: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor:
+def _with_kept_dims(call: Call, result: Tensor, dims: Sequence[int]) -> Tensor:
     """`keepdim` shows in the rank of the result."""
-    if len(call.shape) == result.rank:
-        return result
-    return result.reshape([1 if dim in dims else x.size(dim) for dim in range(x.rank)])
+    return result if len(call.shape) == result.rank else unsqueezed(result, dims)
 
 
 class LowerReduction(AtenLowering):
@@ -68,10 +66,10 @@ class LowerReduction(AtenLowering):
         name, dims = call.base_name, _reduced_dims(call, x, dims)
         reduce, x = _REDUCTIONS.get(name, name), cast(b, x, BOOL if name in ("any", "all") else call.dtype)
         if reduce in ("amax", "amin"):
-            return _with_kept_dims(call, extreme(b, x, reduce, dims), x, dims)
+            return _with_kept_dims(call, extreme(b, x, reduce, dims), dims)
         x = widened(x)
         result = reduced(b, x, reduce, dims)
-        return _with_kept_dims(call, result / _count(b, x, dims) if name == "mean" else result, x, dims)
+        return _with_kept_dims(call, result / _count(b, x, dims) if name == "mean" else result, dims)
 
 
 class LowerVariance(AtenLowering):
@@ -89,7 +87,7 @@ class LowerVariance(AtenLowering):
         count, correction = _count(b, x, dims), 1 if correction is None else correction
         freedom = b.maximum(count - correction, 0) if isinstance(count, Tensor) else max(count - correction, 0)
         if 0 in x.shape:
-            return [_with_kept_dims(call, reduced(b, x, "sum", dims) * math.nan, x, dims)] * len(call.results)
+            return [_with_kept_dims(call, reduced(b, x, "sum", dims) * math.nan, dims)] * len(call.results)
         mean = reduced(b, x / count, "sum", dims)  # Divided first, so that the sum stays in range.
         deviations = x - _spread(mean, x, dims)
         # Their own mean is the rounding error of the first, which matters where x is far from 0.
@@ -100,7 +98,7 @@ class LowerVariance(AtenLowering):
             result = scale * b.elementwise("sqrt", reduced(b, deviations * deviations, "sum", dims) / freedom)
         else:
             result = reduced(b, deviations * (deviations / freedom), "sum", dims)
-        return [_with_kept_dims(call, y, x, dims) for y in (result, mean)[: len(call.results)]]
+        return [_with_kept_dims(call, y, dims) for y in (result, mean)[: len(call.results)]]
 
 
 class LowerSoftmax(AtenLowering):

@@ -27,6 +27,15 @@ def at_least_1d(x: Tensor) -> Tensor:
     return x if x.rank else x.reshape([1])
 
 
+def unsqueezed(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """`x` with new dimensions of size 1 at `dims` of the result. IREE takes no dynamic reshape."""
+    rank, old = x.rank + len(dims), iter(x.sizes())
+    sizes = [1 if dim in dims else next(old) for dim in range(rank)]
+    return (
+        x.broadcast(sizes, [dim for dim in range(rank) if dim not in dims]) if DYNAMIC in x.shape else x.reshape(sizes)
+    )
+
+
 def flatten(x: Tensor) -> Tensor:
     return x if x.rank == 1 else x.reshape([product(x.sizes())])
 

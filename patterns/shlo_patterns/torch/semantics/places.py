@@ -9,7 +9,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Size, Tensor, shape_from
 from shlo_patterns.core.types import DYNAMIC, I32, I64, DType
-from shlo_patterns.torch.semantics.arrays import at_least_1d, crop, expand, expand_together, floor_divide
+from shlo_patterns.torch.semantics.arrays import at_least_1d, crop, expand, expand_together, floor_divide, unsqueezed
 
 _COMBINERS = {"sum": "add", "mean": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
 _BOOL_COMBINERS = {"sum": "or", "prod": "and", "amax": "or", "amin": "and"}
@@ -92,7 +92,7 @@ class Places:
         if not others:
             return first, first.rank
         dtype = max((column.dtype for column in columns), key=lambda dtype: dtype.bits)
-        parts = [column.astype(dtype).reshape([*first.sizes(), 1]) for column in columns]
+        parts = [unsqueezed(column.astype(dtype), [first.rank]) for column in columns]
         return b.concatenate(parts, -1), first.rank
 
 

@@ -36,15 +36,18 @@ def decomposed(program: Any) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own code.
             program = program.run_decompositions(dict(table))
-            # PyTorch passes over a composite op that has a kernel too, such as `silu_backward`.
-            passed_over = [
-                node for node in program.graph.nodes if node.target in table and node.target._can_decompose()
-            ]
+            passed_over = [node for node in program.graph.nodes if node.target in table and _is_passed_over(node)]
             for node in passed_over:
-                node.target = table[node.target]
+                node.target = torch._decomp.decomposition_table[node.target]
             return program.run_decompositions(dict(table)) if passed_over else program
     except Exception as error:
         raise InputError(f"PyTorch cannot decompose the model: {error}") from error
+
+
+def _is_passed_over(node: Node) -> bool:
+    """`run_decompositions` leaves a composite op that has a kernel too, such as `silu_backward`."""
+    gives_tensor = isinstance(node.meta.get("val"), torch.Tensor)
+    return gives_tensor and node.target._can_decompose() and node.target in torch._decomp.decomposition_table
 
 
 @dataclass

@@ -13,12 +13,13 @@ from torch_mlir.extras.fx_importer import ContextCache, FxImporter, GraphNodeImp
 
 import torch
 from shlo_passes.frontends.torch.arrays import dtype_of, to_numpy
+from shlo_passes.frontends.torch.decompositions.constants import CONSTANT
 from shlo_passes.toolchain.bindings import torch_context
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import InputError
 from shlo_patterns.core.host import Module, Value
 from shlo_patterns.core.remarks import position_of
-from shlo_patterns.torch.dialect import OPERATOR, as_torch_tensor, from_builtin
+from shlo_patterns.torch.dialect import OPERATOR, STRICT_SHAPES, as_torch_tensor, from_builtin
 from shlo_patterns.torch.ops import control_flow
 
 
@@ -33,8 +34,7 @@ def imported(graph_module: GraphModule, arguments: Sequence[Node], constants: Ma
             ([types.node_val_to_type(node) for node in arguments], []),
             ip=ir.InsertionPoint(importer.module.body),
         )
-        # PyTorch has guarded that no dynamic size is broadcast from 1.
-        main.attributes["torch.assume_strict_symbolic_shapes"] = ir.UnitAttr.get()
+        main.attributes[STRICT_SHAPES] = ir.UnitAttr.get()
         block = main.add_entry_block()
         body = _GraphImporter(importer, context, types, block)
         with ir.InsertionPoint(block):
@@ -85,6 +85,13 @@ class _GraphImporter(GraphNodeImporter):  # type: ignore[misc]
 
     def _builder(self) -> Builder:
         return Builder(ir.InsertionPoint(self._b), ir.Location.current)
+
+    def _import_torch_op_overload(self, loc: Any, node: Node, concrete_target: Any = None) -> None:
+        if node.target is not CONSTANT:
+            super()._import_torch_op_overload(loc, node, concrete_target)
+            return
+        with loc:
+            self.bind_node_value(node, self._import_literal(torch.tensor(node.args[0], dtype=node.args[1])))
 
     def _import_literal(self, literal: Any, info: Any = None) -> Value:
         if not isinstance(literal, torch.Tensor):

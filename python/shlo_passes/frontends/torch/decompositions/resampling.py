@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import _disable_current_modes
 
 import torch
+from shlo_passes.frontends.torch.decompositions.constants import CONSTANT
 from shlo_passes.frontends.torch.decompositions.layers import in_opmath
 from torch import Tensor
 
@@ -30,9 +31,9 @@ def _separable(x: Tensor, input_sizes: Sequence[int], forward: RowMap, *, transp
             matrix = forward(torch.eye(size, dtype=x.dtype)[:, None, None], number).flatten(1)
             matrix = matrix if transposed else matrix.T
             columns = matrix.abs().topk(max(int((matrix != 0).sum(1).max()), 1)).indices
-            taps, weights = columns.tolist(), matrix.gather(1, columns).tolist()
-        dim, factors = number - len(input_sizes), torch.tensor(weights, dtype=x.dtype)
-        terms = x.movedim(dim, -1)[..., torch.tensor(taps)]
+            taps, weights = columns.flatten().tolist(), matrix.gather(1, columns).flatten().tolist()
+        dim, factors = number - len(input_sizes), CONSTANT(weights, x.dtype).view(columns.shape)
+        terms = x.movedim(dim, -1)[..., CONSTANT(taps, torch.int32).view(columns.shape)]
         x = torch.where(factors != 0, terms * factors, 0).sum(-1).movedim(-1, dim)
     return x
 

@@ -95,5 +95,6 @@ class MaskedLoop:
                 kept[slot] = b.select(was_running, free[slot], old)
             else:
                 stride = slot in free and self._stride(slot)
-                kept[slot] = b.select(running, old + wrapped(stride, old.dtype) if stride else masked[slot], old)
+                new = old + wrapped(stride, old.dtype) if stride else masked[slot]
+                kept[slot] = b.results(b.create("stablehlo.select", [running, new, old], [old.value.type]))[0]
         return [running, *kept.values(), *(ahead[slot] for slot in self._free)]

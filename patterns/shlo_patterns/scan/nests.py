@@ -89,6 +89,9 @@ class ExposeIndexRanges(Restatement[Operation]):
         self._copier = _RangeCopier(b)
         return self._copier.op(op, {})
 
+    def describe(self, op: Operation) -> str:
+        return "the loops inside it are shown the ranges of their indices"
+
     def contract(self, op: Operation) -> Contract:
         return Contract(relies_on=tuple(x for x in self._copier.relies_on if x.parent == op.parent))
 

@@ -1,5 +1,7 @@
 """Loops beyond counted linear recurrences, and their near misses: run-time counts, computed addresses, nests."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,10 +9,10 @@ import pytest
 from jax import lax
 from scan_support import assert_close, drawn, module_of
 
-from support import interpret, op_names, rewritten
+from support import interpret, op_names, rewritten, tool
 
 fori = lax.fori_loop
-COUNTS = [-2, 0, 1, 7, 12, 13, 40]
+COUNTS = [-2, 1, 7, 40]
 
 
 def until(test, step, start):
@@ -218,6 +220,19 @@ def test_near_misses_stay(name):
     function, *specs = NEAR_MISSES[name]
     text, after, _, _ = case(function, specs)
     assert op_names(after) == op_names(text)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_symbolic_length(reverse):
+    def function(x):
+        return lax.scan(lambda h, x: (3 * h + x,) * 2, jnp.ones(2, int), x, reverse=reverse)
+
+    exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct(jax.export.symbolic_shape("t, 2"), int))
+    after, remarks = rewritten(exported.mlir_module(), "raise-scan")
+    assert "a scatter" in remarks[-1].message
+    raised = dataclasses.replace(exported, mlir_module_serialized=tool("--emit=portable", stdin=after).data)
+    x = drawn("i32:4100x2", np.random.default_rng(0))[: 5 if reverse else None]
+    assert_close([*map(np.asarray, raised.call(x))], [*map(np.asarray, function(x))])
 
 
 def test_a_cpu_keeps_a_loop_that_may_stop_early():

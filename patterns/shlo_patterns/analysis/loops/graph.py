@@ -15,7 +15,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE, MOVED_OPERANDS
 from shlo_patterns.core.remarks import position_of
 from shlo_patterns.core.tensor import Scalar
-from shlo_patterns.core.types import BOOL, I32, DType, Shape
+from shlo_patterns.core.types import BOOL, DYNAMIC, I32, DType, Shape
 
 
 class Kind(enum.StrEnum):
@@ -30,6 +30,7 @@ class Kind(enum.StrEnum):
     READ = enum.auto()  # A `dynamic_slice` whose `starts` need no clamping.
     WRITE = enum.auto()  # A `dynamic_update_slice` of that kind.
     CHOOSE = enum.auto()  # The first operand where it compares to the second in `direction`, else the second.
+    SIZE = enum.auto()  # The size of a dynamic dimension of an array from before the loop.
     CHLO = enum.auto()  # An elementwise op of CHLO.
 
 
@@ -100,7 +101,12 @@ class Node:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        """The number of elements. A dynamic array counts as empty, since only windows of it are ever held."""
+        return 0 if self.is_dynamic else math.prod(self.shape)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return DYNAMIC in self.shape
 
     @property
     def is_elementwise(self) -> bool:
@@ -165,6 +171,7 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: dict[object, Node] = {}
         self._serials = itertools.count()
+        self._models: dict[Node, Node] = {}
 
     def make(
         self,
@@ -216,7 +223,16 @@ class Graph:
         return [new[root] for root in roots]
 
     def variable(self, like: Node, shape: Sequence[int] | None = None) -> Node:
-        return self.make(Kind.VARIABLE, [], like.shape if shape is None else shape, like.dtype, [next(self._serials)])
+        shape = like.shape if shape is None else shape
+        variable = self.make(Kind.VARIABLE, [], shape, like.dtype, [next(self._serials)])
+        self._models[variable] = like
+        return variable
+
+    def size_of(self, array: Node, dim: int) -> Node:
+        """A dynamic size. Writes keep it, so it is that of the array from before the loop."""
+        while array.kind != Kind.OUTSIDE:
+            array = self._models.get(array) or next(operand for operand in array.operands[::-1] if operand.is_dynamic)
+        return self.make(Kind.SIZE, [array], (), I32, [dim])
 
     def number(self, number: Scalar, dtype: DType = I32) -> Node:
         return self.make(Kind.NUMBER, [], (), dtype, [number, repr(number)] if dtype.is_float else [number])  # -0 == 0

@@ -135,6 +135,8 @@ class CountedLoop(LoopGraph):
                 states += buffer.states(writes)
                 stores = stores_of(graph, writes, steps)
                 results.append(Result(initial, [Store(x, frame.outside(at)) for x, at in stores] if frame else stores))
+            elif after.is_dynamic and after is not before:
+                raise Decline(f"a carry of a dynamic shape is more than written to, in {after}")
             else:
                 results.append(Result(after))
                 if before.kind == Kind.VARIABLE and before not in known:

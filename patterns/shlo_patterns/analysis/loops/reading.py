@@ -9,7 +9,7 @@ from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.ops import LOOPS
-from shlo_patterns.core.types import F32, element_type, shape_of, static_shape
+from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of
 from shlo_patterns.core.walking import attribute_names, attributes_of, body_of, free_values, is_pure, producer
 
 _MAX_CALL_DEPTH = 32
@@ -48,7 +48,7 @@ class Reader:
 
     def outside(self, value: Value) -> Node:
         try:
-            shape, dtype = static_shape(value, "a tensor's"), element_type(value)
+            shape, dtype = shape_of(value), element_type(value)
         except Decline as reason:
             self.obstacles.append(str(reason))
             return self._unknown(value)
@@ -149,8 +149,17 @@ class Reader:
         return results
 
     def _node(self, op: Operation, result: Value, operands: list[Node]) -> Node:
-        shape, dtype = static_shape(result, f"{op.name}'s result"), element_type(result)
         kind, params = _kind_and_params(op, result)
+        # A dynamic array may only be read and written in static windows, and chosen as a whole.
+        wholes = {"dynamic_slice": [], "dynamic_update_slice": operands[:1], "select": operands[1:]}.get(kind)
+        is_dynamic = DYNAMIC in shape_of(result) or any(operand.is_dynamic for operand in operands)
+        if is_dynamic and (
+            wholes is None
+            or any(x.shape != shape_of(result) for x in wholes)
+            or (kind != "select" and operands[1].is_dynamic)
+        ):
+            raise Decline(f"{named(op)} has a dynamic shape")
+        shape, dtype = shape_of(result), element_type(result)
         if kind in ("select", "clamp"):
             operands = [self.graph.spread(operand, shape) for operand in operands]
         for taken in self._path if kind in ("divide", "remainder") and dtype.is_integer else ():

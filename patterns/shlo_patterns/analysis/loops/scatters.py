@@ -99,9 +99,9 @@ def _from_scatter(node: Node) -> Scatter | None:
 def _from_write(graph: Graph, array: Node, write: Node) -> Scatter | None:
     update = write.operands[1]
     old = graph.read(write.operands[0], write.starts, update.shape)
-    if not write.size or not (change := _change_of(graph, array, old, update)):
+    if 0 in write.shape or not (change := _change_of(graph, array, old, update)):
         return None
-    indexed = [dim for dim, size in enumerate(update.shape) if size < write.shape[dim]]
+    indexed = [dim for dim, size in enumerate(update.shape) if size != write.shape[dim]]
     inserted = [dim for dim in indexed if update.shape[dim] == 1]
     window = [size for dim, size in enumerate(update.shape) if dim not in inserted]
     dims = ScatterDims(

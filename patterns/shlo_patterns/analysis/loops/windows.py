@@ -9,7 +9,7 @@ from shlo_patterns.analysis.loops.ranges import MIRRORED
 from shlo_patterns.analysis.loops.reading import Reader, captures
 from shlo_patterns.analysis.regions import canonical_kind
 from shlo_patterns.core.dims import GatherDims, ScatterDims
-from shlo_patterns.core.types import I32, I64
+from shlo_patterns.core.types import DYNAMIC, I32, I64
 from shlo_patterns.core.walking import body_of
 
 
@@ -80,7 +80,15 @@ class Simplifier:
         """Starts as the ops clamp them, in one type."""
         graph, clamped = self._graph, []
         dtype = I32 if max(array.shape, default=0) <= I32.limits[1] else I64
-        for start, size, taken in zip(starts, array.shape, window, strict=True):
+        for dim, (start, size, taken) in enumerate(zip(starts, array.shape, window, strict=True)):
+            if size == DYNAMIC:
+                wide = graph.make("convert", [start], (), start.dtype if start.dtype == I32 else I64)
+                room = graph.apply("subtract", graph.size_of(array, dim), graph.number(taken))
+                inside = graph.apply(
+                    "clamp", graph.number(0, wide.dtype), wide, graph.make("convert", [room], (), wide.dtype)
+                )
+                clamped.append(graph.make("convert", [inside], (), dtype))
+                continue
             most = graph.number(min(size - taken, start.dtype.limits[1]), start.dtype)
             inside = graph.apply("clamp", graph.number(0, start.dtype), start, most) if size > taken else most
             clamped.append(self._folded(graph.make("convert", [inside], (), dtype), is_start=True))

@@ -104,6 +104,12 @@ def gathered(b: Builder, arrays: Tensor, starts: dict[int, Tensor], shape: Seque
     return dims.build(b, arrays, indices, [1, *shape])
 
 
+def windows_at(b: Builder, array: Tensor, starts: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
+    """Like `gathered`, from one array that has no dimension for the steps, and may have dynamic ones."""
+    dims = GatherDims(offset_dims=range(1, array.rank + 1), start_index_map=range(array.rank), index_vector_dim=1)
+    return dims.build(b, array, _index_vectors(b, dict(enumerate(starts))), shape)
+
+
 def scattered(b: Builder, arrays: Tensor, windows: Tensor, starts: dict[int, Tensor]) -> Tensor:
     """The inverse of `gathered`. Windows that go into one array are disjoint."""
     each = [0] * (arrays.shape[0] > 1)

@@ -9,10 +9,11 @@ from shlo_patterns.analysis.loops.reading import captures
 from shlo_patterns.analysis.loops.stores import Store
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.constants import constant_scalar
+from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32
 from shlo_patterns.emit.layout import reshaped
-from shlo_patterns.scan.batching.bands import Band, Start, gathered, scattered, window, with_window
+from shlo_patterns.scan.batching.bands import Band, Start, gathered, scattered, window, windows_at, with_window
 from shlo_patterns.scan.batching.compact import MOVES, alike, expanded, moved
 from shlo_patterns.scan.batching.lifting import can_lift, lifted
 
@@ -107,6 +108,10 @@ class BatchedValues:
         match node.kind:
             case Kind.NUMBER:
                 return b.full(ones, node.number, node.dtype)
+            case Kind.SIZE:
+                return b.op(
+                    "get_dimension_size", [self.single(node.operands[0])], (), I32, dimension=node.dims[0]
+                ).reshape(ones)
             case Kind.COUNTER:
                 return self._counter(node)
             case Kind.OUTSIDE | Kind.INITIAL | "constant":
@@ -149,6 +154,10 @@ class BatchedValues:
 
     def _read_invariant(self, node: Node) -> Tensor:
         array, *starts = node.operands
+        if array.is_dynamic:
+            if array.operands:
+                raise Decline(f"{node} reads an array of a dynamic shape that the step has made")
+            return windows_at(self.b, self.single(array), [*map(self.full, starts)], node.shape)
         if not node.varies and array.kind in (Kind.OUTSIDE, Kind.INITIAL):
             part = window(self.b, self.single(array), [*map(self.start, starts)], node.shape)
             return reshaped(self.b, part, [1, *node.shape])

@@ -38,6 +38,29 @@ def queue_and_ties(x):
     return jax.lax.scan(lambda s, x: (new := jnp.maximum(0, t := s + x), (t == new) * 1.0), 0.0, x)[1]
 
 
+def capped(x, n):
+    return jax.lax.fori_loop(jnp.maximum(n - 4, 0), jnp.minimum(n, 6), lambda i, h: 3 * h + x[i], 0)
+
+
+def until_full(x):
+    return jax.lax.while_loop(lambda c: (c[0] < 6) & (c[1] < 3), lambda c: (c[0] + 1, c[1] + x[c[0]]), (0, 0.0))
+
+
+def assigned(y, k):
+    return jax.lax.scan(lambda y, k: (y.at[k].set(y.size + k), None), y, k)[0]
+
+
+def flat_nest(x):
+    def row(i, x):
+        return jax.lax.fori_loop(4 * i + 1, 4 * i + 4, lambda j, x: x.at[j].add(x[j - 1]), x)
+
+    return jax.lax.fori_loop(0, 3, row, x)
+
+
+def raising(function, *specs):
+    return lambda: (jax_module(function, *specs), "--raise-scan")
+
+
 def windows(op):
     numbers = jax.lax.ScatterDimensionNumbers((1,), (), (0,))
     return lambda table, starts, updates: op(table, starts, updates, numbers, mode="drop")
@@ -90,6 +113,15 @@ PROGRAMS = {
     ),
     "queue": lambda: (jax_module(queue_and_ties, (F, 20)), "--raise-scan"),
     "filter": lambda: (jax_module(filtered, (F, 5), (F, 100)), "--raise-scan"),
+    "wider_count": raising(capped, (INDEX, 6), (INDEX,)),
+    "wider_exit": raising(until_full, (F, 6)),
+    "wider_log": raising(lambda x: scanned(jnp.logaddexp, -jnp.inf, x), (F, 6)),
+    "wider_fraction": raising(lambda x: scanned(lambda h, x: 1 / (4 + x - h), 0, x), (F, 10)),
+    "wider_scale": raising(lambda x: scanned(lambda h, x: (y := h * x) / jnp.linalg.norm(y), [1, 2], x), (F, 6, 2)),
+    "wider_clamp": raising(lambda x: scanned(lambda h, x: jnp.clip(x - 0.9 * h, 0, 2), 0, x), (F, 10)),
+    "wider_states": raising(lambda x: scanned(lambda h, x: jnp.where(h > x, -1.0, 1.0), 0, x), (F, 10)),
+    "wider_writes": raising(assigned, (INDEX, 3), (INDEX, 4)),
+    "wider_nest": raising(flat_nest, (INDEX, 12)),
     "torch_remainder": lambda: (torch_remainder("f32"), "--torch-to-stablehlo"),
     "torch_integer_remainder": lambda: (torch_remainder("si64"), "--torch-to-stablehlo"),
     "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),
@@ -127,13 +159,30 @@ FAULTS = {
     "stale upper clamp": ("clamped", "later.apply(self.high)", "later.high"),
     "new state from another order": ("queue", "and not stage.repeats_step", ""),
     "matrices multiplied in f32": ("filter", "dtype=dtype, cancels=dtype.real == F32", "cancels=False"),
+    "steps before the start": ("wider_count", '"GE" if self._stride', '"GT" if self._stride'),
+    "a loop that starts again": ("wider_exit", "else was_running & running", "else running"),
+    "logaddexp as a maximum": (
+        "wider_log",
+        'b.elementwise("exponential", -gap))',
+        'b.elementwise("exponential", -2 * gap))',
+    ),
+    "Moebius matrix transposed": ("wider_fraction", "p * b + q * d, r * a + s * c", "r * a + s * c, p * b + q * d"),
+    "direction from the wrong step": ("wider_scale", "[initial, directions[:-1]]", "[initial, directions[1:]]"),
+    "ends of a clamp not swapped": ("wider_clamp", "b.minimum(*images), b.maximum(*images)", "images[0], images[1]"),
+    "tables composed backwards": ("wider_states", "later._looked_up(self.entries)", "self._looked_up(later.entries)"),
+    "first update never wins": ("wider_writes", "winners >= 0", "winners > 0"),
+    "frame without its base": (
+        "wider_nest",
+        "Progression(x.number + low, x.stride)",
+        "Progression(x.number + 1, x.stride)",
+    ),
     "remainder of -0": ("torch_remainder", "- 1 < -1", "< 0"),
     "remainder of an exact multiple": ("torch_integer_remainder", "b.not_equal(rest, 0) & b.not", "b.not"),
     "accumulation overwrites": ("torch_accumulate", "old, new) if combine else new", "old, new) if 0 else new"),
 }
 
 
-SLOW = ("torch", "filter")
+SLOW = ("torch", "filter", "wider")
 
 
 @functools.cache
@@ -142,7 +191,8 @@ def program(name):
     text, flag = PROGRAMS[name]()
     run = tool(flag, "--verify", stdin=text)
     assert run.status == 0
-    assert "1 rewrite: 1 equal" in run.stderr
+    assert run.stderr.startswith("verify: agrees")
+    assert "equal" in run.stderr
     return text, flag, run.stdout
 
 

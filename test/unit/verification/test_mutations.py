@@ -12,6 +12,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import pytest
+from jax.nn import logsumexp
 
 import shlo_patterns
 from support import EXAMPLES, tool
@@ -116,6 +117,9 @@ PROGRAMS = {
     "wider_count": raising(capped, (INDEX, 6), (INDEX,)),
     "wider_exit": raising(until_full, (F, 6)),
     "wider_log": raising(lambda x: scanned(jnp.logaddexp, -jnp.inf, x), (F, 6)),
+    "wider_forward": raising(
+        lambda a, x: scanned(lambda h, x: logsumexp(h + a, 1) + x, [0, 0], x), (F, 2, 2), (F, 9, 2)
+    ),
     "wider_fraction": raising(lambda x: scanned(lambda h, x: 1 / (4 + x - h), 0, x), (F, 10)),
     "wider_scale": raising(lambda x: scanned(lambda h, x: (y := h * x) / jnp.linalg.norm(y), [1, 2], x), (F, 6, 2)),
     "wider_clamp": raising(lambda x: scanned(lambda h, x: jnp.clip(x - 0.9 * h, 0, 2), 0, x), (F, 10)),
@@ -165,6 +169,11 @@ FAULTS = {
         "wider_log",
         'b.elementwise("exponential", -gap))',
         'b.elementwise("exponential", -2 * gap))',
+    ),
+    "a logsumexp a little low": (
+        "wider_forward",
+        'b.elementwise("log", sums) + top',
+        'b.elementwise("log", sums) * 0.9 + top',
     ),
     "Moebius matrix transposed": ("wider_fraction", "p * b + q * d, r * a + s * c", "r * a + s * c, p * b + q * d"),
     "direction from the wrong step": ("wider_scale", "[initial, directions[:-1]]", "[initial, directions[1:]]"),

@@ -106,7 +106,8 @@ class Rules:
         b, dtype, x = self._b, element_type(op.result), xs[0]
         if name == "compare":
             margin = sum((_radius(xs[i]) for i in (0, 1) if isinstance(terms[i], Bounded)), b.full_like(x.size, 0))
-            certain = abs(x.value - xs[1].value) >= margin
+            is_nan_test = op.operands[0] == op.operands[1]  # Both sides move alike.
+            certain = margin < math.inf if is_nan_test else abs(x.value - xs[1].value) >= margin
             zeros = b.full_like(x.size, 0)
             return Bounded(b.reapply(op, [x.value, xs[1].value]), b.select(certain, zeros, math.inf), zeros)
         if name in ("maximum", "minimum"):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from shlo_passes.verification.worker.editing import rounds_floats
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import element_type, is_tensor
-from shlo_patterns.core.walking import body_of, free_values, terminator_of, walk
+from shlo_patterns.core.walking import body_of, free_values, has_uses, terminator_of, walk
 
 FOLDS = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.scatter")
 BRANCHES = ("stablehlo.if", "stablehlo.case")
@@ -48,8 +48,14 @@ def affected_values(function: Operation, reordered: frozenset[str]) -> set[Value
 def is_continuous(function: Operation, reordered: frozenset[str]) -> bool:
     """Whether no result can jump when reordering moves a float by a little."""
     affected = affected_values(function, reordered)
-    ops = (op for op in walk(function) if not affected.isdisjoint(op.results))
-    return all(map(is_inexact, affected)) and not any(op.name in _STEPPED for op in ops)
+    ops = [op for op in walk(function) if not affected.isdisjoint(op.results) and any(map(has_uses, op.results))]
+    # `logaddexp` and `logsumexp` test for NaN and infinities, which a small move does not bring about.
+    steady = {op.result for op in ops if op.name == "stablehlo.is_finite" or _compares_with_itself(op)}
+    return all(map(is_inexact, affected - steady)) and not any(op.name in _STEPPED for op in ops)
+
+
+def _compares_with_itself(op: Operation) -> bool:
+    return bool(op.name == "stablehlo.compare" and op.operands[0] == op.operands[1])
 
 
 def _flows(op: Operation, is_reordered: bool) -> Iterator[tuple[bool, Sequence[Value], Sequence[Value]]]:

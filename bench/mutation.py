@@ -247,6 +247,7 @@ def program_runs(folder: Path) -> Iterator[list[str]]:
         arguments = [jax.ShapeDtypeStruct(shape, dtype) for dtype, *shape in types]
         (file := folder / f"{name}.mlir").write_text(stablehlo_of(function, *arguments))
         yield [str(file), f"--legalize=illegal={illegal}", "--verify"]
+    yield [str(LIT / "scan" / "algebras.mlir"), "--raise-scan", "--verify"]  # Its own RUN lines only read the output.
 
 
 def verified_rewrites(runs: Iterable[list[str]]) -> dict[Pair, Source]:
@@ -257,7 +258,7 @@ def verified_rewrites(runs: Iterable[list[str]]) -> dict[Pair, Source]:
         for group in checker._groups.values():
             pair, remark = group.cuts[0].pair, group.remarks[0]
             if all(abs(parameter.size) <= LARGEST_INPUT for parameter in pair.parameters):
-                lowering = remark.pattern + re.sub(r"\d+|[,;:(].*", "", remark.message)
+                lowering = remark.pattern + re.sub(r"\d+|[,;:].*", "", remark.message)
                 place = f"{remark.pattern} at {Path(remark.position.file).name}:{remark.position.line}"
                 rewrites.setdefault(pair, Source(lowering, place))
         return Verdict([])

@@ -118,6 +118,8 @@ class Program:
     bounds: frozenset[str] = frozenset()
     """If any, the ops whose arithmetic is reordered: the results are then error bounds, as in `worker.bounds`."""
     inputs_are_finite: bool = True
+    coarsest_eps: float = 1.0
+    """With `bounds`, no rounding is allowed a larger relative error, in whatever type it is done."""
 
 
 @dataclass(frozen=True)

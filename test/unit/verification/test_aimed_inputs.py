@@ -61,6 +61,12 @@ EXACT = {
     "sign of a contraction": ("differs", f"{FLOATS}, {FLOATS}", lambda x, y: x @ y > 0, lambda x, y: x[1:] @ y[1:] > 0),
     "wrong identity": ("differs", FLOATS, lambda x: (x + 20).max(), lambda x: (x + 20).max(initial=0)),
     "narrow count": ("differs", INTEGERS, count("int32"), count("int8")),
+    "one boundary and one top bit": (
+        "differs",
+        "4xi32, 4xi32",
+        lambda x, y: x,
+        lambda x, y: jnp.where((y == 31) & (x >> 30 == -2), 0, x),
+    ),
     "float rounded twice": ("differs", "f64", through("float16"), through("float32", "float16")),
     "integer rounded twice": ("differs", "i32", through("float16"), through("bfloat16", "float16")),
     "saturation at the limit": (

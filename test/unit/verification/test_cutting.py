@@ -16,7 +16,7 @@ from shlo_patterns.core.calls import function_named
 from shlo_patterns.core.constants import constant_array
 from shlo_patterns.core.driver import Driver
 from shlo_patterns.core.pattern import Contract, Pattern, Reference
-from shlo_patterns.core.types import element_type, integer_type
+from shlo_patterns.core.types import dtype_named, element_type, integer_type
 from shlo_patterns.core.walking import body_of, producer
 
 
@@ -131,6 +131,14 @@ def test_a_rewrite_that_assumes_finite_numbers_gets_them():
     assert verdict_of(*arguments, type_="tensor<4xf32>").outcome == "differs"
 
 
+def test_assuming_finite_numbers_does_not_excuse_an_infinity_out_of_nowhere():
+    def build(b, x, y):
+        return b.pad(by_negation(b, x, y)[1:], np.inf, 0, low=1)
+
+    arguments = "%r = stablehlo.subtract %x, %y : T", "subtract", build, lambda op: Contract(assumes_finite=True)
+    assert verdict_of(*arguments, "tensor<4xf32>").outcome == "differs"
+
+
 @pytest.mark.parametrize(
     ("compute", "outcome"), [(np.subtract, "agrees"), (np.add, "differs"), (np.linalg.solve, "unchecked")]
 )
@@ -149,11 +157,15 @@ def test_a_numpy_reference_stands_in_for_the_op(compute, outcome, tmp_path):
         assert subprocess.run(["sh", tmp_path / "reproduce.sh"], check=False).returncode == 3
 
 
-@pytest.mark.parametrize(("factor", "outcome"), [(2, "agrees"), (2.001, "differs"), (np.inf, "differs")])
-def test_a_replacement_that_reorders_is_still_held_to_its_reference(factor, outcome):
+@pytest.mark.parametrize(
+    ("factor", "sum_in", "outcome"),
+    [(2, "f32", "agrees"), (2.001, "f32", "differs"), (np.inf, "f32", "differs"), (2, "bf16", "differs")],
+)
+def test_a_replacement_that_reorders_is_still_held_to_its_reference(factor, sum_in, outcome):
     def between_casts(b, *operands):
         lhs, rhs = (b.tensor(b.create("stablehlo.convert", [value], [value.type]).result) for value in operands)
-        return b.create("stablehlo.convert", [lhs + rhs * -factor], [lhs.value.type]).result
+        total = (lhs + rhs * -factor).astype(dtype_named(sum_in)).astype(lhs.dtype)
+        return b.create("stablehlo.convert", [total], [lhs.value.type]).result
 
     def contract(op):
         return Contract(reorders_floats=True, reference=Reference(tuple(op.operands), lambda x, y: [x - y - y]))

@@ -86,9 +86,17 @@ def _make_bounds_valid(size: int, length: int, start: Any, end: Any, step: int) 
     span = max((length - 1) * step + 1, 0)
     if isinstance(start, np.ndarray):
         moves = isinstance(end, np.ndarray)
-        start[...] = start % max(size - span + 1, 1) if moves else slice(end).indices(size)[1] - span
+        first = start % max(size - span + 1, 1) if moves else slice(end).indices(size)[1] - span
+        start[...] = _spelled_like(start, int(first), size)
     if isinstance(end, np.ndarray):
-        end[...] = slice(None if start is None else int(start), None).indices(size)[0] + span
+        end[...] = _spelled_like(end, slice(None if start is None else int(start), None).indices(size)[0] + span, size)
+
+
+def _spelled_like(drawn: Array, position: int, size: int) -> int:
+    """A bound for `position`. Where it can, it stays negative or out of range if the drawn one is."""
+    if slice(int(drawn)).indices(size)[1] == position:
+        return int(drawn)
+    return position - size if drawn < 0 and 0 <= position < size else position
 
 
 class LowerPlainSlice(AtenLowering):

@@ -1,5 +1,6 @@
 """Judges one set of inputs: runs both sides, and looks for a difference that nothing excuses."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -65,7 +66,7 @@ class Judge:
     def programs(self, shapes: Sequence[Shape]) -> list[Program]:
         """What a trial runs: the original first, if that is a program."""
         sides = [side for side in (self._pair.before, self._replacement(shapes)) if isinstance(side, Program)]
-        bounds = [self._bounds_program(inputs_are_finite=True)] if self._pair.allowance.reordered else []
+        bounds = [self._bounds_program(shapes, inputs_are_finite=True)] if self._pair.allowance.reordered else []
         return [self._fitted(program, shapes) for program in (*sides, *bounds)]
 
     def _replacement(self, shapes: Sequence[Shape]) -> Program:
@@ -140,8 +141,12 @@ class Judge:
         return matches
 
     def _excuse_infinities(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
+        # A loop may raise a constant to any power. Elsewhere, only extreme inputs explain an overflow on the way.
+        may_overflow = "stablehlo.while" in self._pair.allowance.reordered or not _are_tame(inputs)
         for result in results:
-            is_finite = np.isfinite(result.actual) & np.isfinite(result.expected) & _are_finite(inputs)
+            is_finite = (
+                (np.isfinite(result.actual) | (not may_overflow)) & np.isfinite(result.expected) & _are_finite(inputs)
+            )
             result.leave_out(result.wrong & ~is_finite, "it is promised only within the finite range")
 
     def _excuse_overflows(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
@@ -152,7 +157,7 @@ class Judge:
                 result.leave_out(~same_bits(result.expected, other), excuse)
 
     def _apply_bounds(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
-        program = self._bounds_program(inputs_are_finite=_are_finite(inputs))
+        program = self._bounds_program([array.shape for array in inputs], inputs_are_finite=_are_finite(inputs))
         facts = self._facts(program, inputs)
         tensors = self._run(program, inputs, must_end=True) if facts.bounded_results else []
         sizes = [abs(array) for array in inputs if array.dtype.kind not in "biu"]
@@ -179,12 +184,20 @@ class Judge:
             if result.excuse:
                 self._op_without_bound = facts.op_without_bound
 
-    def _bounds_program(self, *, inputs_are_finite: bool) -> Program:
+    def _bounds_program(self, shapes: Sequence[Shape], *, inputs_are_finite: bool) -> Program:
         # A NumPy reference has no IR to derive a bound from, but a right replacement sums the same terms.
-        original = self._pair.before if isinstance(self._pair.before, Program) else self._pair.after
+        original, eps = self._pair.before, 1.0
+        if not isinstance(original, Program):
+            # It must not widen its own bound by working in a type narrower than any that it takes or gives.
+            original, results = (
+                self._pair.after,
+                self._worker.facts(self._fitted(self._replacement(shapes), shapes)).results,
+            )
+            dtypes = [type_.dtype for type_ in (*self._pair.parameters, *results) if type_.dtype.real.is_float]
+            eps = max((float_format(dtype).eps for dtype in dtypes), default=eps)
         # XLA sums a contraction in an order that depends on its shape.
         reordered = self._pair.allowance.reordered | (CONTRACTIONS if self._engine == "XLA" else frozenset())
-        return replace(original, bounds=reordered, inputs_are_finite=inputs_are_finite)
+        return replace(original, bounds=reordered, inputs_are_finite=inputs_are_finite, coarsest_eps=eps)
 
     def _excuse_open_positions(self, results: Sequence[_Result], inputs: Sequence[Array]) -> None:
         """Runs the original with other numbers for what the spec leaves open, and leaves out what changes."""
@@ -252,6 +265,14 @@ def _largest_float(results: Sequence[_Result]) -> float:
 
 def _are_finite(arrays: Sequence[Array]) -> bool:
     return all(np.isfinite(array).all() for array in arrays)
+
+
+def _are_tame(arrays: Sequence[Array]) -> bool:
+    """Whether every product and quotient of the floats stays well within their range."""
+    floats = [array for array in arrays if TensorType.of_array(array).dtype.real.is_float]
+    exponents = sum(float(abs(np.log2(abs(widened_array(array)))).sum()) for array in floats)
+    limits = (float_format(TensorType.of_array(array).dtype).largest for array in floats)
+    return all(exponents < math.log2(largest) / 8 for largest in limits)
 
 
 def _any_wrong(results: Sequence[_Result]) -> bool:

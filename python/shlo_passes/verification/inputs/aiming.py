@@ -10,7 +10,7 @@ import numpy as np
 from shlo_passes.verification.floats import float_format
 from shlo_passes.verification.inputs.conversions import critical_numbers, overflowing_sizes
 from shlo_passes.verification.inputs.drawing import FINITE, TOLERANT, FloatInputs, merged_parameters, tables_among
-from shlo_passes.verification.program import Engine, ProgramFacts, Suspicion
+from shlo_passes.verification.program import Engine, ProgramFacts, Suspicion, TensorType
 from shlo_patterns.core.types import Array
 
 Item = TypeVar("Item")
@@ -19,6 +19,7 @@ Number = int | float
 _LARGE = 1024
 """It outweighs the offsets of ordinary programs. As a power of two, it is summed exactly in any order."""
 _THRESHOLDS_PER_SIDE = 2
+_CROSSINGS = 12
 
 
 class Trial(NamedTuple):
@@ -44,6 +45,7 @@ class Aimer:
         self._parameters = parameters = merged_parameters(sides)
         self._float_inputs, self._engine, self._base = float_inputs, engine, base
         self._thresholds = list(dict.fromkeys(in_turn(*(side.thresholds[:_THRESHOLDS_PER_SIDE] for side in sides))))
+        self._all_thresholds = list(dict.fromkeys(in_turn(*(side.thresholds for side in sides))))
         self._narrowings = list(dict.fromkeys(target for side in reversed(sides) for target in side.narrowings))
         tables = tables_among(parameters)
         self._slots = [n for n, x in enumerate(parameters) if x.type.size and not x.ends_a_loop and n not in tables]
@@ -53,7 +55,7 @@ class Aimer:
         """The most promising come first, since there may be time for few."""
         needles, rng = self._needles(), np.random.default_rng(seed)
         limits = self._overflows(rng) if self._float_inputs is TOLERANT else iter(())
-        return in_turn(needles, self._uniform(), limits, needles, self._conversions())
+        return in_turn(needles, self._uniform(), limits, needles, self._conversions(), self._crossings(rng))
 
     def _needles(self) -> Iterator[Trial]:
         """Inputs on which a single element decides a sum, maximum, `any`, minimum, product, `all` or count."""
@@ -131,6 +133,25 @@ class Aimer:
 
         return in_turn(*map(for_input, self._slots))
 
+    def _crossings(self, rng: np.random.Generator) -> Iterator[Trial]:
+        """One input is at a boundary and the others are arbitrary, as a shift by 31 needs a number with a top bit.
+
+        The boundaries are the numbers that the programs compare with, and for floats the size at which halves run out.
+        """
+        types = {slot: self._parameters[slot].type for slot in self._data}
+        if len(types) < 2 or not self._float_inputs.has_extremes:
+            return
+        for turn, (slot, type_) in itertools.product(range(_CROSSINGS), types.items()):
+            arbitrary = {n: self._cast(n, _arbitrary(rng, other)) for n, other in types.items() if n != slot}
+            if type_.dtype.real.is_float and (turn % 3 or not self._all_thresholds):
+                values = self._cast(slot, _arbitrary(rng, type_) / float_format(type_.dtype).eps)
+            elif self._all_thresholds:
+                held = np.array([self._held(slot, number) for number in self._all_thresholds[:_CROSSINGS]])
+                values = np.resize(np.roll(held, -turn), type_.shape)
+            else:
+                continue
+            yield Trial(self._with(arbitrary | {slot: values}))
+
     def _overflows(self, rng: np.random.Generator) -> Iterator[Trial]:
         """Numbers of one sign, so that no order of a sum overflows sooner than another."""
         types = {slot: self._parameters[slot].type for slot in self._data}
@@ -173,6 +194,13 @@ class Aimer:
             values = np.where(abs(values) < float_format(dtype).least_normal, 0, values)
         with np.errstate(all="ignore"):
             return np.asarray(values).astype(dtype.numpy)
+
+
+def _arbitrary(rng: np.random.Generator, type_: TensorType) -> Array:
+    """Floats near 1 with all their digits in use, or any integers."""
+    if type_.dtype.real.is_float:
+        return np.asarray(rng.uniform(1, 2, type_.shape) * rng.choice([-1, 1], type_.shape))
+    return rng.integers(*type_.dtype.limits, type_.shape, np.uint64 if type_.dtype.is_unsigned else np.int64, True)
 
 
 def in_turn(*sources: Iterable[Item]) -> Iterator[Item]:

@@ -47,8 +47,11 @@ def widened(dtype: DType) -> DType:
 
 
 class Rules:
-    def __init__(self, b: Builder, inputs_are_finite: bool) -> None:
-        self._b, self._inputs_are_finite = b, inputs_are_finite
+    def __init__(self, b: Builder, inputs_are_finite: bool, coarsest_eps: float) -> None:
+        self._b, self._inputs_are_finite, self._coarsest_eps = b, inputs_are_finite, coarsest_eps
+
+    def _eps(self, dtype: DType) -> float:
+        return min(float_format(dtype).eps, self._coarsest_eps)
 
     def lift(self, term: Term) -> Bounded:
         if isinstance(term, Bounded):
@@ -60,7 +63,7 @@ class Rules:
         size = abs(value)
         is_zero = b.equal(size, 0)
         signed = size if term.dtype.is_complex else b.select(is_zero, value, size)
-        return Bounded(value, signed, b.select(is_zero, zeros, float_format(term.dtype).eps))
+        return Bounded(value, signed, b.select(is_zero, zeros, self._eps(term.dtype)))
 
     def unknown(self, value: Tensor) -> Bounded:
         return self.lift(value)._replace(size=self._b.full(value.shape, math.inf, F64))
@@ -117,7 +120,7 @@ class Rules:
         value = self._again(op, [operand.value for operand in xs])
         if not dtype.real.is_float:
             return self._perturbed(op, name, value, xs, terms)
-        eps = float_format(dtype).eps
+        eps = self._eps(dtype)
         if name in ("add", "subtract", "complex"):
             return self._sum(value, x, xs[1] if name == "add" else xs[1]._replace(size=abs(xs[1].size)), dtype)
         if name == "multiply":
@@ -132,7 +135,7 @@ class Rules:
         return self._perturbed(op, name, value, xs, terms)
 
     def _sum(self, value: Tensor, x: Bounded, y: Bounded, dtype: DType) -> Bounded:
-        b, eps = self._b, float_format(dtype).eps
+        b, eps = self._b, self._eps(dtype)
         rounding = b.maximum(x.rounding, y.rounding) + b.minimum(b.minimum(x.rounding, y.rounding), eps)
         return Bounded(value, self._below_overflow(x.size + y.size, dtype), rounding)
 
@@ -184,7 +187,7 @@ class Rules:
                 spread = b.select(b.equal(corner, value), spread, math.inf)
             return Bounded(value, spread, b.full_like(spread, 0))
         spread = functools.reduce(b.maximum, [abs(corner - value) for corner in corners], spread)
-        rounding = functools.reduce(b.maximum, [x.rounding for x in xs]) + 2 * float_format(dtype).eps
+        rounding = functools.reduce(b.maximum, [x.rounding for x in xs]) + 2 * self._eps(dtype)
         return Bounded(value, self._in_range(abs(value) + spread / (rounding * BOUND_FACTOR), dtype), rounding)
 
     def _contract(self, op: Operation, x: Bounded, y: Bounded) -> Bounded:
@@ -192,7 +195,7 @@ class Rules:
         value = self._again(op, [operand.value.astype(widened(dtype)) for operand in (x, y)])
         # Only products that are not zero count, or the bound of a long sum in a narrow type would hide a lost term.
         terms = self._again(op, [self._b.not_equal(operand.size, 0).astype(F64) for operand in (x, y)], F64)
-        rounding = self._greatest(x.rounding) + self._greatest(y.rounding) + terms * float_format(dtype).eps
+        rounding = self._greatest(x.rounding) + self._greatest(y.rounding) + terms * self._eps(dtype)
         size = self._in_range(self._again(op, [x.size, y.size], F64), dtype)
         return Bounded(value, size, rounding)
 

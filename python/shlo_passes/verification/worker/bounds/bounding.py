@@ -28,7 +28,9 @@ def return_bounds(function: Operation, program: Program) -> tuple[tuple[int, ...
     block = body_of(function)
     old_ops = [op.operation for op in block][:-1]
     b = builder_before(terminator_of(block))
-    rebuilder = _Rebuilder(b, affected_values(function, program.bounds), program.inputs_are_finite)
+    rebuilder = _Rebuilder(
+        b, affected_values(function, program.bounds), Rules(b, program.inputs_are_finite, program.coarsest_eps)
+    )
     results = rebuilder.block(block, map(b.tensor, block.arguments), old_ops)
     set_results(function, [tensor for result in results if isinstance(result, Bounded) for tensor in result])
     for op in reversed(old_ops):
@@ -38,8 +40,8 @@ def return_bounds(function: Operation, program: Program) -> tuple[tuple[int, ...
 
 
 class _Rebuilder:
-    def __init__(self, b: Builder, affected: set[Value], inputs_are_finite: bool) -> None:
-        self._b, self._affected, self._rules = b, affected, Rules(b, inputs_are_finite)
+    def __init__(self, b: Builder, affected: set[Value], rules: Rules) -> None:
+        self._b, self._affected, self._rules = b, affected, rules
         self._terms: dict[Value, Term] = {}
         self.op_without_rule: str | None = None
 

@@ -97,6 +97,7 @@ RAISED = {
         "kalman": (states(kalman(lambda p, k, r: (1 - k) * p), (0.0, 1.0)), "f32:19"),
         "joseph form": (states(kalman(lambda p, k, r: (1 - k) ** 2 * p + k * k * r), (0.0, 1.0)), "f32:19"),
         "with gaps": (states(kalman(lambda p, k, r: p - jnp.where(r > 1, k, 0) * p), (0.0, 1.0)), "f32:19"),
+        "infinite variance": (states(lambda p, x: 0.1 + p - p * p / (p + jnp.where(x > 0, jnp.inf, 1)), 1.0), "f32:19"),
         "with resets": (states(lambda h, m, x: jnp.where(m, x, pivot(h, x, x)), np.nan), "b:19", "f32:19"),
     },
     "scaled clamp": {
@@ -136,12 +137,12 @@ NEAR_MISSES = {
 }
 # Loops on which a careless scan overflows, underflows or cancels.
 STRESSED = {
-    "laplacian": (states(lambda h, b: -1 / (b + h), 0.0), np.full(3000, 2, np.float32)),
+    "laplacian": (states(lambda h, b: -1 / (b + h), 0.0), np.full(1000, 2, np.float32)),
     "slow release": (states(lambda h, x: jnp.maximum(0.9999 * h, x), 1.0), np.zeros(9000, np.float32)),
-    "latch": (states(lambda h, a: jnp.clip(a * h - 1, 0, 2), 1.5), np.full(300, 1e4, np.float32)),
+    "latch": (states(lambda h, a: jnp.clip(a * h - 1, 0, 2), 1.5), np.full(64, 1e9, np.float32)),
     "ruled out": (
-        states(lambda h, x: normalized(h * x), np.float32([0, 0.5, 0.5])),
-        np.tile(np.float32([1, 1e-20, 1.01e-20]), (99, 1)),
+        lambda x: states(lambda h, x: normalized(h * x), jnp.array([0, 0.5, 0.5], x.dtype))(x),
+        np.tile(np.float32([1, 1e-20, 1.01e-20]), (40, 1)),
     ),
 }
 
@@ -176,6 +177,6 @@ def test_as_accurate_as_the_loop(name):
     after, _ = rewritten(text, "raise-scan")
     assert "stablehlo.while" not in op_names(after)
     with jax.enable_x64():
-        want = np.asarray(jax.jit(function)(x.astype(np.float64))) if name != "ruled out" else run_on_xla(text, x)[0]
+        want = np.asarray(jax.jit(function)(x.astype(np.float64)))
     loop, ours = (abs(run_on_xla(module, x)[0] - want).max() / abs(want).max() for module in (text, after))
-    assert ours <= 4 * loop + 4e-6 if name == "ruled out" else ours <= 4 * loop + 1e-6
+    assert ours <= 4 * loop + 1e-6

@@ -116,7 +116,7 @@ PROGRAMS = {
     "filter": lambda: (jax_module(filtered, (F, 5), (F, 100)), "--raise-scan"),
     "wider_count": raising(capped, (INDEX, 6), (INDEX,)),
     "wider_exit": raising(until_full, (F, 6)),
-    "wider_log": raising(lambda x: scanned(jnp.logaddexp, -jnp.inf, x), (F, 6)),
+    "wider_log": raising(lambda x: scanned(jnp.logaddexp, -jnp.inf, x), (F, 20)),
     "wider_forward": raising(
         lambda a, x: scanned(lambda h, x: logsumexp(h + a, 1) + x, [0, 0], x), (F, 2, 2), (F, 9, 2)
     ),

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+import numpy as np
+
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Graph, Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
@@ -77,14 +79,21 @@ class Moebius(Algebra):
 
     def build(self, values: BatchedValues) -> Fractional:
         b, ones = values.b, [1] * (1 + len(self.component.states[0].before.shape))
-        unknown = functools.cache(lambda number: values.value(self.unknowns[number]).astype(self.dtype))
+        huge = float(np.finfo(self.dtype.numpy).max) ** 0.25
+
+        @functools.cache
+        def unknown(number: int) -> Tensor:
+            """An infinity, as the variance of a missing observation is, would make NaN of a rescaled matrix."""
+            x = values.value(self.unknowns[number]).astype(self.dtype)
+            return b.select(b.equal(abs(x), math.inf), b.clamp(-huge, x, huge), x)
 
         def term(monomial: Sequence[int], factor: Fraction) -> Tensor:
             number = [b.full(ones, float(factor), self.dtype)] * (factor != 1 or not monomial)
             return functools.reduce(Tensor.__mul__, [*number, *map(unknown, monomial)])
 
         def value(polynomial: Polynomial) -> Tensor:
-            return functools.reduce(Tensor.__add__, itertools.starmap(term, polynomial.items() or [((), Fraction())]))
+            terms = list(itertools.starmap(term, polynomial.items()))
+            return functools.reduce(Tensor.__add__, terms) if terms else b.full(ones, -0.0, self.dtype)
 
         def chosen(choices: list[Tensor]) -> Tensor:
             for condition in reversed(self.conditions):
@@ -156,15 +165,14 @@ class Fractional:
         return Fractional(self.b, tuple(map(move, self.entries)), None if self.live is None else move(self.live))
 
     def then(self, later: Fractional) -> Fractional:
-        (p, q, r, s), (a, b, c, d), live = later.entries, self.entries, None
-        if self.live is not None and later.live is not None:
-            a, b, c, d = (
-                self.b.select(later.live, x, fill) for x, fill in zip((a, b, c, d), (0, 0, 0, 1), strict=True)
-            )
-            live = self.live & later.live
+        (p, q, r, s), (a, b, c, d) = later.entries, self.entries
         entries = p * a + q * c, p * b + q * d, r * a + s * c, r * b + s * d
         scale = 1 / functools.reduce(self.b.maximum, map(abs, entries))
-        return Fractional(self.b, tuple(x * scale for x in entries), live)
+        product = tuple(x * scale for x in entries)
+        if self.live is None or later.live is None:
+            return Fractional(self.b, product, None)
+        chosen = (self.b.select(later.live, *pair) for pair in zip(product, later.entries, strict=True))
+        return Fractional(self.b, tuple(chosen), self.live & later.live)
 
     def blocks(self, size: int) -> Fractional:
         return folded(self, size)

@@ -123,7 +123,7 @@ class _Expansion:
             )
             found[node] = self._applied(node, [found.get(x) or self._input(x) for x in operands])
         numerator, factors = found[self._state.after]
-        halves = numerator, product(factors)
+        halves = numerator or {(): Fraction()}, product(factors)  # A reset to 0 gives +0; a missing term is -0.
         if any(monomial.count(_STATE) > 1 for half in halves for monomial in half):
             raise Decline("its degree is above 1")
         return [{m[n:]: x for m, x in half.items() if m.count(_STATE) == n} for half in halves for n in (1, 0)]

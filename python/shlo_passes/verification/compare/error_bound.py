@@ -40,6 +40,13 @@ class ErrorBound:
             self._error = 2 * self._error + float_format(self._dtype).eps * np.where(is_finite, abs(reference), 0)
         self._value = reference
 
+    def cap(self, magnitude: float, roundings: int) -> None:
+        """Allows no element more than so many roundings of a number of that magnitude, even if no bound is known."""
+        if self._is_float and np.isfinite(magnitude):
+            most = 2 * BOUND_FACTOR * roundings * float_format(self._dtype).eps * magnitude
+            self._error = np.where(self.is_known, np.fmin(self._error, most), most)
+            self.is_known = np.isfinite(self._value)
+
     def holds_for(self, actual: Array, *, keeps_zero_sign: bool) -> Array:
         if not self._is_float:
             return np.asarray(self.is_known & (actual == self._value))

@@ -169,6 +169,14 @@ class Judge:
             result.bound = bound = ErrorBound(value, size, rounding, result.dtype, largest)
             if isinstance(self._pair.before, NumpyFunction):
                 bound.center_on(result.expected, result.actual, inputs_are_finite=program.inputs_are_finite)
+                if allowance.assumes_finite:  # A replacement that rescales its terms has no useful bound of its own.
+                    absolute = self._pair.before.compute(
+                        [x if x.dtype.kind in "biu" else abs(x).astype(x.dtype) for x in inputs]
+                    )
+                    magnitude = max(
+                        abs(widened_array(x)).max(initial=largest) for x in (absolute[number], result.expected)
+                    )
+                    bound.cap(magnitude, sum(array.size for array in inputs))
             result.accept(bound.holds_for(result.actual, keeps_zero_sign=not allowance.assumes_finite))
             unknown = ~bound.is_known
             if allowance.normwise:

@@ -19,7 +19,8 @@ Number = int | float
 _LARGE = 1024
 """It outweighs the offsets of ordinary programs. As a power of two, it is summed exactly in any order."""
 _THRESHOLDS_PER_SIDE = 2
-_CROSSINGS = 12
+_ROUNDS = 12
+_SHORTEST_WITH_RUNS = 8
 
 
 class Trial(NamedTuple):
@@ -55,7 +56,9 @@ class Aimer:
         """The most promising come first, since there may be time for few."""
         needles, rng = self._needles(), np.random.default_rng(seed)
         limits = self._overflows(rng) if self._float_inputs is TOLERANT else iter(())
-        return in_turn(needles, self._uniform(), limits, needles, self._conversions(), self._crossings(rng))
+        return in_turn(
+            needles, self._uniform(), limits, needles, self._conversions(), self._crossings(rng), self._long_runs(rng)
+        )
 
     def _needles(self) -> Iterator[Trial]:
         """Inputs on which a single element decides a sum, maximum, `any`, minimum, product, `all` or count."""
@@ -141,16 +144,27 @@ class Aimer:
         types = {slot: self._parameters[slot].type for slot in self._data}
         if len(types) < 2 or not self._float_inputs.has_extremes:
             return
-        for turn, (slot, type_) in itertools.product(range(_CROSSINGS), types.items()):
+        for turn, (slot, type_) in itertools.product(range(_ROUNDS), types.items()):
             arbitrary = {n: self._cast(n, _arbitrary(rng, other)) for n, other in types.items() if n != slot}
             if type_.dtype.real.is_float and (turn % 3 or not self._all_thresholds):
                 values = self._cast(slot, _arbitrary(rng, type_) / float_format(type_.dtype).eps)
             elif self._all_thresholds:
-                held = np.array([self._held(slot, number) for number in self._all_thresholds[:_CROSSINGS]])
+                held = np.array([self._held(slot, number) for number in self._all_thresholds[:_ROUNDS]])
                 values = np.resize(np.roll(held, -turn), type_.shape)
             else:
                 continue
             yield Trial(self._with(arbitrary | {slot: values}))
+
+    def _long_runs(self, rng: np.random.Generator) -> Iterator[Trial]:
+        """Few ordinary elements among many that a scan may skip, such as NaN: early ones then decide late results."""
+        slots = [slot for slot in self._data if self._parameters[slot].type.size >= _SHORTEST_WITH_RUNS]
+        skipped = [*[math.nan] * any(map(self._holds_nan, slots)), *self._thresholds[:1]] if slots else []
+        for _, number in itertools.product(range(_ROUNDS * self._float_inputs.has_extremes), skipped):
+            runs = {slot: self._full(slot, number) for slot in slots}
+            for slot, array in runs.items():
+                is_kept = rng.random(array.shape) < 0.2
+                array[is_kept] = self._base[slot][is_kept]
+            yield Trial(self._with(runs))
 
     def _overflows(self, rng: np.random.Generator) -> Iterator[Trial]:
         """Numbers of one sign, so that no order of a sum overflows sooner than another."""

@@ -186,7 +186,7 @@ class Judge:
             if self._keeps_specials and result.dtype.is_float:
                 unknown = unknown & ~bound.loses_a_special(result.actual)
             result.leave_out(result.wrong & unknown, "reordering leaves it without an error bound")
-            if is_loop and facts.is_continuous and not allowance.assumes_finite:
+            if is_loop and facts.is_continuous and program.inputs_are_finite and not allowance.assumes_finite:
                 lost = bound.loses_accuracy(result.expected, result.actual)
                 result.right, result.wrong = result.right & ~lost, result.wrong | lost
             if result.excuse:

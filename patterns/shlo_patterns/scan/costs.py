@@ -63,7 +63,7 @@ def require_gain_on_cpu(
         times = f"about {as_loop / 1e3:,.0f} us, and {max(raised, as_loop * (not scans)) / 1e3:,.0f} us if raised"
         raise Decline(f"on a CPU its {loop.steps} steps are as fast or faster as a loop: {times}")
     if any(scatter.kind == ASSIGN for scatter in loop.scatters):
-        raise Decline("on a CPU it is faster as a loop, which need not find the last writer of each address")
+        raise Decline("on a CPU it may be faster as a loop, which need not find the last writer of each address")
     if has_branches(batched):
         raise Decline("on a CPU it may be faster as a loop, which runs only the branches that it takes")
 

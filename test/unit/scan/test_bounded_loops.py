@@ -78,6 +78,17 @@ def test_no_limit_is_an_error(name):
         rewritten(module_of(UNBOUNDED[name], np.int32(0)), "legalize{illegal=while}")
 
 
+def test_the_limit_may_come_from_an_outer_loop_or_a_caller():
+    def function(n):
+        triangle = lax.fori_loop(0, 4, lambda i, h: lax.fori_loop(0, i, mix, h), n)
+        return jax.jit(lambda count: lax.fori_loop(0, count, mix, triangle))(jnp.minimum(n, 3))
+
+    text = module_of(function, np.int32(0))
+    after, _ = rewritten(text, "legalize{illegal=while}")
+    for n in COUNTS:
+        assert_same_bits(interpret(after, n)[0], interpret(text, n)[0])
+
+
 def test_an_effect_runs_only_in_steps_that_are_taken():
     text = module_of(lambda n: lax.fori_loop(0, jnp.minimum(n, 3), lambda i, h: (jax.debug.print("{}", h), h)[1], n), 0)
     after, _ = rewritten(text, "legalize{illegal=while}")

@@ -83,10 +83,16 @@ RAISED = {
     },
     "up to a shift": {
         "log filter": (states(lambda h, x: jax.nn.log_softmax(forward(h, x)), ONES), "f32:11x3"),
+        "padded": (last(lambda h, m, x: jnp.where(m, jax.nn.log_softmax(forward(h, x)), h), ONES), "b:9", "f32:9x3"),
         "last log filter": (last(lambda h, x: (y := forward(h, x)) - logsumexp(y), ONES), "f32:11x3"),
     },
     "up to scale": {
         "filter": (states(filtered, np.ones((2, 3), np.float32)), "f32:19x2x3"),
+        "padded": (
+            states(lambda h, m, x: jnp.where(m[:, None], h, filtered(h, x)), np.ones((2, 3), np.float32)),
+            "b:9x2",
+            "f32:9x2x3",
+        ),
         "predicted": (last(lambda h, x: normalized(h * jnp.exp(x)) @ MOVES, ONES), "f32:19x3"),
         "power iteration": (states(lambda h, a: normalized(a @ h, jnp.linalg.norm), ONES), "f32:11x3x3"),
     },
@@ -128,6 +134,7 @@ NEAR_MISSES = {
     "weights of any sign": (states(lambda h, x: jnp.log(jnp.exp(h) * x + 9), 0.0), "f32:9"),
     "with an epsilon": (states(lambda h, x: normalized(h @ MOVES, lambda y: y.sum() + 1e-3), ONES), "f32:9x3"),
     "with an offset": (states(lambda h, x: normalized(h @ MOVES + x), ONES), "f32:9x3"),
+    "held in part": (states(lambda h, x: jnp.where(x > 0, h, filtered(h, x)), ONES), "f32:9x3"),
     "by its maximum": (states(lambda h, x: normalized(h * x, jnp.max), ONES), "f32:9x3"),
     "newton": (states(lambda h, x: (h + x / h) / 2, 1.0), "f32:9"),
     "leaky relu": (states(lambda h, x: jnp.maximum(h + x, 0.1 * h), 0.0), "f32:9"),

@@ -68,6 +68,17 @@ def layout_of(component: Component) -> StateLayout:
     return StateLayout(shapes, [[own.index(lane) for lane in lanes] for own in axes[: len(states)]])
 
 
+def unbroadcast_node(node: Node) -> tuple[Node, tuple[int, ...]]:
+    """The node that another only repeats, and where its dimensions of more than one element lie in that other."""
+    places = {dim: dim for dim, size in enumerate(node.shape) if size > 1}
+    while node.kind in ("broadcast_in_dim", "reshape"):
+        source, passed = node.operands[0], dict(passed_through(node, 0))
+        if not all(dim in passed for dim, size in enumerate(source.shape) if size > 1):
+            break
+        node, places = source, {dim: places[passed[dim]] for dim, size in enumerate(source.shape) if size > 1}
+    return node, tuple(places.values())
+
+
 def passed_through(node: Node, index: int) -> Iterator[tuple[int, int]]:
     """The dimensions of an operand whose positions the result keeps, each with its place in the result."""
     source = node.operands[index].shape

@@ -12,7 +12,7 @@ from shlo_patterns.analysis.loops.graph import Kind, Node, picked_operands
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.core.constants import constant_array
-from shlo_patterns.scan.algebras.lanes import passed_through
+from shlo_patterns.scan.algebras.lanes import passed_through, unbroadcast_node
 from shlo_patterns.scan.algebras.restepping import number_in
 
 LOG_ADD = "logaddexp"
@@ -171,14 +171,7 @@ def _is_gap(gap: Node, x: Node, y: Node) -> bool:
 
 
 def _shift(node: Node) -> Shift:
-    """A node as its smallest form and the way that it is broadcast."""
-    places = {dim: dim for dim, size in enumerate(node.shape) if size > 1}
-    while node.kind in _SPREADS:
-        source, passed = node.operands[0], dict(passed_through(node, 0))
-        if not all(dim in passed for dim, size in enumerate(source.shape) if size > 1):
-            break
-        node, places = source, {dim: places[passed[dim]] for dim, size in enumerate(source.shape) if size > 1}
-    return Shift(node, tuple(places.values()))
+    return Shift(*unbroadcast_node(node))
 
 
 def _moved(node: Node, index: int, form: LogForm | None) -> tuple[Shift, ...] | None:

@@ -21,9 +21,9 @@ from shlo_patterns.scan.algebras.affine.steps import Affine
 from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.log_forms import LOG_ADD, LogForms
-from shlo_patterns.scan.algebras.normalized import LinearPart, UpToScale
 from shlo_patterns.scan.algebras.restepping import number_in, with_afters
 from shlo_patterns.scan.algebras.semirings import Role, Semiring
+from shlo_patterns.scan.algebras.up_to_scale import LinearPart, UpToScale, without_hold
 from shlo_patterns.scan.batching.values import BatchedValues, can_batch
 from shlo_patterns.scan.options import ScanOptions
 
@@ -64,7 +64,8 @@ class NormalizedLog(UpToScale):
 
     @classmethod
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
-        forms, states = LogForms(loop.reader, component), component.states
+        taken, mask = without_hold(loop.reader.graph, component, layout)
+        forms, states = LogForms(loop.reader, taken), taken.states
         if len(states) > 1 or layout.order == 1 or component.delay > 1 or not all(map(can_batch, component.cycle)):
             return None
         form = forms.of.get(states[0].after)
@@ -73,7 +74,7 @@ class NormalizedLog(UpToScale):
         nodes = in_order((x.value for x in forms.of.values()), lambda node: node.depends_on(component.variables))
         if any(_has_offset(node, component) for node in nodes):
             return None
-        linear = LinearPart.of(loop.reader.graph, component, [form.value])
+        linear = LinearPart.of(loop.reader.graph, component, [form.value], mask)
         return cls(component, layout, options, accumulator(component), linear)
 
     def build(self, values: BatchedValues) -> Centred:

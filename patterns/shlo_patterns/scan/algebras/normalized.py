@@ -1,8 +1,4 @@
-"""Steps that are linear but for a rescaling of the whole state, as in a filter that is normalized at each step.
-
-Such a step ignores the scale of its state. So a scan of the linear part finds the direction of each state, at any
-scale, and the step's own ops make the next state from that.
-"""
+"""`NormalizedLinear`: a linear step of a vector that is divided by its sum or by a norm."""
 
 from __future__ import annotations
 
@@ -19,52 +15,16 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import BOOL, I32
-from shlo_patterns.emit.scans import Form, StepFunctions
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
 from shlo_patterns.scan.algebras.affine.coefficients import Coefficient
 from shlo_patterns.scan.algebras.affine.steps import Affine
 from shlo_patterns.scan.algebras.affine.wide_floats import EXPONENT_LIMIT, FULL_SPAN
-from shlo_patterns.scan.algebras.algebra import Algebra
 from shlo_patterns.scan.algebras.lanes import StateLayout
-from shlo_patterns.scan.algebras.packing import pack, unpack
-from shlo_patterns.scan.algebras.restepping import evaluated, number_in, with_afters
+from shlo_patterns.scan.algebras.restepping import number_in
 from shlo_patterns.scan.algebras.semirings import AFFINE
+from shlo_patterns.scan.algebras.up_to_scale import LinearPart, UpToScale, without_hold
 from shlo_patterns.scan.batching.values import BatchedValues, can_batch
 from shlo_patterns.scan.options import ScanOptions
-
-
-class LinearPart(NamedTuple):
-    component: Component
-    """It holds its state at the last step, so that even a reduction gives the direction that this step starts from."""
-    is_last: Node
-
-    @classmethod
-    def of(cls, graph: Graph, component: Component, afters: Sequence[Node]) -> LinearPart:
-        is_last = graph.variable(graph.number(False, BOOL))
-        held = [graph.apply("select", is_last, x.before, y) for x, y in zip(component.states, afters, strict=True)]
-        return cls(with_afters(component, held), is_last)
-
-
-@dataclass(frozen=True, eq=False)
-class UpToScale(Algebra):
-    """`build` gives the steps of the linear part, which must keep their numbers in range."""
-
-    linear: LinearPart
-
-    def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
-        b, states = values.b, self.component.states
-        values.bind(self.linear.is_last, b.equal(b.iota([values.count], 0, I32), values.count - 1))
-        directions = scan(self.build(values), initial)
-        if (rows := directions.shape[0]) > 1:
-            directions = b.concatenate([initial, directions[:-1]], 0)
-        parts = zip(states, unpack(b, self.layout, directions), strict=True)
-        given = {state.before: x.astype(state.before.dtype) for state, x in parts}
-        afters = evaluated(values, self.component, given, [state.after for state in states], lambda x: x[-rows:])
-        return pack(b, self.layout, [after.astype(self.dtype) for after in afters])
-
-    def element_time(self, form: Form, *, every_step: bool) -> float:
-        return 40.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +38,11 @@ class NormalizedLinear(UpToScale):
         is_plain = all(node.dtype.is_float and can_batch(node) for node in component.cycle)
         if layout.order == 1 or component.delay > 1 or not is_plain:
             return None
-        afters = _unscaled(loop.reader.graph, component, layout.lane_count)
+        taken, mask = without_hold(loop.reader.graph, component, layout)
+        afters = _unscaled(loop.reader.graph, taken, layout.lane_count)
         if afters is None:
             return None
-        linear = LinearPart.of(loop.reader.graph, component, afters)
+        linear = LinearPart.of(loop.reader.graph, component, afters, mask)
         affine = AffineAlgebra.recognize(linear.component, layout, loop, options)
         return (
             cls(component, layout, options, affine.dtype, linear, affine) if isinstance(affine, AffineAlgebra) else None

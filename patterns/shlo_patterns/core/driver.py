@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 from shlo_patterns.core.calls import cached_symbols, erase_uncalled, symbols_used
@@ -128,7 +128,8 @@ class Driver:
             return True
         remark = self._remark(choice.pattern, op, choice.description, rewritten=True)
         if self.observer:
-            self.observer(Rewrite(**vars(choice), remark=remark, choose=sweep.choose))
+            built: dict[str, Any] = {each.name: getattr(choice, each.name) for each in fields(choice)}
+            self.observer(Rewrite(**built, remark=remark, choose=sweep.choose))
         for message in choice.warnings:
             self.warn(message, op)
         sweep.rewritten.append(remark)

@@ -1,5 +1,6 @@
 """`Replacement`: the ops that a pattern has built beside an op, which may still be erased again."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from shlo_patterns.core.host import Operation, Value, host_of
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.core.sharding import carry_shardings
 from shlo_patterns.core.types import is_tensor
+from shlo_patterns.core.walking import walk
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Replacement:
         except BaseException:
             _erase(b._created)
             raise
+
+    @functools.cached_property
+    def all_new_ops(self) -> list[Operation]:
+        """The new ops with those in their regions."""
+        return [inner for op in self.new_ops for inner in walk(op)]
 
     def erase(self) -> None:
         _erase(self.new_ops)

@@ -70,8 +70,8 @@ class Legalizer:
             return choice
         replacement, outcome = choice
         lineage = (*lineage, (key, id(replacement.pattern)))
-        for new_op in (inner for outer in replacement.new_ops for inner in walk(outer)):
-            if len(new_op.results) and self.target.rules_for(new_op.name):
+        for new_op in replacement.all_new_ops:
+            if self.target.rules_for(new_op.name) and len(new_op.results):
                 self._lineages[identity(new_op), new_op.name] = lineage
         if (excess := self.budget.excess(outcome.cost)) and len(path) == 1:
             replacement.warnings.append(f"the cheapest way to remove {op.name} needs {excess}")
@@ -104,7 +104,7 @@ class Legalizer:
     ) -> tuple[Replacement, _Outcome] | Reasons:
         """Builds the first plan that is exact and within the budget, or else the best of the others."""
         reasons: Reasons = []
-        last_resorts: list[tuple[tuple[bool, float], Pattern[Any], object, _Outcome]] = []
+        last_resorts: list[tuple[Pattern[Any], object, _Outcome]] = []
         for pattern in patterns:
             with blaming(pattern, op, pass_name):
                 for match in _matches(pattern, op):
@@ -119,10 +119,10 @@ class Legalizer:
                     if not outcome.is_inexact and not self.budget.excess(outcome.cost):
                         return replacement, outcome
                     replacement.erase()
-                    last_resorts.append(((outcome.is_inexact, len(last_resorts)), pattern, match, outcome))
+                    last_resorts.append((pattern, match, outcome))
         if not last_resorts:
             return reasons
-        _, pattern, match, outcome = min(last_resorts, key=lambda entry: entry[0])
+        pattern, match, outcome = min(last_resorts, key=lambda resort: resort[2].is_inexact)
         return Replacement.build(pattern, match, op), outcome
 
     def _try(
@@ -134,8 +134,8 @@ class Legalizer:
             if (inexact := replacement.contract.inexact) and not self.allows_inexact:
                 raise Decline(f"it is not exact: {inexact}; allow-inexact=true accepts that")
             estimate = pattern.estimate(match) if isinstance(pattern, Planner) else None
-            ops = sum(len(walk(new_op)) for new_op in replacement.new_ops)
-            cost = Cost(ops, estimate.scratch if estimate else peak_scratch(replacement))
+            scratch = estimate.scratch if estimate else peak_scratch(replacement, exact_above=self.budget.scratch)
+            cost = Cost(len(replacement.all_new_ops), scratch)
             is_inexact, passes_through = bool(inexact), set[Hashable]()
             # To lower an op in a wider type only costs more, unless its own type or rank must go in any case.
             is_detour = pattern.root == ANY_OP and all(rule.op and rule.type for rule in self._broken(op))
@@ -171,8 +171,8 @@ class Legalizer:
         raise Decline(f"it emits {short_name(op.name)}, {'which is illegal' if is_plain else f'but {broken[0]}'}{why}")
 
     def _illegal_ops(self, replacement: Replacement) -> Iterator[tuple[Operation, list[Rule]]]:
-        for op in [inner for new_op in replacement.new_ops for inner in walk(new_op)]:
-            if broken := self._broken(op):
+        for op in replacement.all_new_ops:
+            if self.target.rules_for(op.name) and (broken := self._broken(op)):
                 yield op, broken
 
 

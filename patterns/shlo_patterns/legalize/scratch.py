@@ -16,8 +16,15 @@ _VIEWS = frozenset(
 """These need no memory of their own. A view keeps its operand alive."""
 
 
-def peak_scratch(replacement: Replacement) -> int:
-    """The most bytes that are live at once if nothing is fused, less one copy of the op's operands and results."""
+def peak_scratch(replacement: Replacement, *, exact_above: int) -> int:
+    """The most bytes that are live at once if nothing is fused, less one copy of the op's operands and results.
+
+    Up to `exact_above` the answer may be a bound, which is quicker to find.
+    """
+    results = [result for op in replacement.new_ops for result in op.results]
+    one_of_each_type = {result.type: result for result in results}.values()
+    if (bound := len(results) * max(map(_bytes_in, one_of_each_type), default=0)) <= exact_above:
+        return bound
     sizes: dict[object, int] = {}
 
     def size(values: Iterable[Value]) -> int:

@@ -21,7 +21,7 @@ _CLASSES = {
 _CLASSES["integer"] = f"{_CLASSES['signed']} {_CLASSES['unsigned']}"
 _CLASSES["any"] = f"i1 {_CLASSES['integer']} {_CLASSES['float']}"
 _HEADER = re.compile(r"(?m)^// ----- (.+) : (.+)\n")
-_ARGUMENT = re.compile(r"%(\w+): tensor<((?:\d+x)*)(\w+)>")
+_ARGUMENT = re.compile(r"%(\w+): tensor<((?:[\d?]+x)*)(\w+)>")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Probe:
         random = np.random.default_rng(zlib.crc32(self.name.encode()))
         signature = self.text.partition("@main(")[2].partition(") ->")[0]
         return [
-            _drawn(random, name, tuple(map(int, sizes.split("x")[:-1])), dtype_named(element))
+            _drawn(random, name, tuple(map(int, sizes.replace("?", "3").split("x")[:-1])), dtype_named(element))
             for name, sizes, element in _ARGUMENT.findall(signature)
         ]
 

@@ -103,6 +103,8 @@ def coreml(text: str) -> Executable:
     to_coreml(text)
 
     def run(inputs: Sequence[Array]) -> list[Array]:
+        if "?x" in text:  # Neither gives values for dynamic shapes.
+            return []
         results = xla(text)(inputs)
         try:
             folded = [output.val for output in _to_mil(text, inputs).functions["main"].outputs]

@@ -57,7 +57,7 @@ class Aimer:
         needles, rng = self._needles(), np.random.default_rng(seed)
         limits = self._overflows(rng) if self._float_inputs is TOLERANT else iter(())
         return in_turn(
-            needles, self._uniform(), limits, needles, self._conversions(), self._crossings(rng), self._long_runs(rng)
+            needles, self._uniform(), limits, needles, self._conversions(), self._crossings(rng), self._long_runs()
         )
 
     def _needles(self) -> Iterator[Trial]:
@@ -117,6 +117,9 @@ class Aimer:
                 yield Trial(self._filled(number))
         if indices := [slot for slot in self._slots if slot not in self._data]:  # All ones go to one place.
             yield Trial(self._with({slot: self._full(slot, 0) for slot in indices}, self._filled(1)))
+        if floats := [slot for slot in self._data if self._parameters[slot].type.dtype.is_float]:
+            # Small positive numbers keep a running sum clear of its clamps, which would hide its value.
+            yield Trial(self._with({slot: self._cast(slot, abs(self._base[slot]) / 64) for slot in floats}))
         for sign in (1, -1):  # In a ramp, every element is a running maximum or minimum.
             yield Trial(self._with({slot: self._ramp(slot, sign) for slot in self._data}))
         for slot in self._data[: 2 * (len(self._data) > 1)]:
@@ -155,14 +158,14 @@ class Aimer:
                 continue
             yield Trial(self._with(arbitrary | {slot: values}))
 
-    def _long_runs(self, rng: np.random.Generator) -> Iterator[Trial]:
+    def _long_runs(self) -> Iterator[Trial]:
         """Few ordinary elements among many that a scan may skip, such as NaN: early ones then decide late results."""
         slots = [slot for slot in self._data if self._parameters[slot].type.size >= _SHORTEST_WITH_RUNS]
         skipped = [*[math.nan] * any(map(self._holds_nan, slots)), *self._thresholds[:1]] if slots else []
-        for _, number in itertools.product(range(_ROUNDS * self._float_inputs.has_extremes), skipped):
+        for turn, number in itertools.product(range(_ROUNDS * self._float_inputs.has_extremes), skipped):
             runs = {slot: self._full(slot, number) for slot in slots}
             for slot, array in runs.items():
-                is_kept = rng.random(array.shape) < 0.2
+                is_kept = np.arange(array.size).reshape(array.shape) % _ROUNDS == turn  # Each place gets a turn.
                 array[is_kept] = self._base[slot][is_kept]
             yield Trial(self._with(runs))
 

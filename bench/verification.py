@@ -55,7 +55,7 @@ def row(name: str, file: Path, flag: str, rounds: int) -> list[object]:
 
 def rows(files: list[Path], scratch: Path, *, quick: bool) -> Iterator[list[object]]:
     for name, flag in list(SMALL.items())[: 1 if quick else None]:
-        yield row(name, EXAMPLES / f"{name}.mlir", flag, 1 if quick else 5)
+        yield row(name, EXAMPLES / f"{name}.mlir", flag, 1 if quick else 3)
     for vocabulary, width, layers in [(16, 4, 1)] if quick else [(64, 16, 2), (50257, 256, 12)]:
         (scratch / "model.mlir").write_text(decoder(vocabulary, width, layers))
         yield row(f"decoder, {vocabulary}x{width}, {layers} layers", scratch / "model.mlir", LEGALIZE, 1)
@@ -67,7 +67,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="more modules, to legalize and verify")
     arguments = parser.parse_args()
-    print(f"{machine()}. The targets are 2 s for a small module and 30 s for a model.\n")
+    print(f"{machine()}\n")
     with tempfile.TemporaryDirectory() as scratch:
         header = ["Module", "Without", "With `--verify`", "Ratio", "Checked"]
         print_table(header, rows(arguments.files, Path(scratch), quick=arguments.quick))

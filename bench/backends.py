@@ -76,7 +76,7 @@ def run_time_rows(names: list[str], cases: dict[str, tuple[Any, ...]], rounds: i
             rivals: dict[str, Callable[[], object]] = {
                 key: functools.partial(RUNNERS[name](module), inputs) for key, module in texts.items()
             }
-            seconds = median_seconds(rivals | {"xla": Program(text, inputs)}, rounds)
+            seconds = median_seconds(rivals if "before" in texts else rivals | {"xla": Program(text, inputs)}, rounds)
             peer, label = ("before", "the untouched module") if "before" in texts else ("xla", "XLA CPU (rescued)")
             yield [
                 title,
@@ -107,7 +107,7 @@ if __name__ == "__main__":
     print(f"{machine()}\n")
     cases = dict(list(programs(4).items())[1:3]) if quick else programs(64)
     header = ["Program", "Back end", "After `--legalize`", "Ratio"]
-    print_table(header, run_time_rows(["litert"] if quick else ["litert", "iree"], cases, 1 if quick else 41))
+    print_table(header, run_time_rows(["litert"] if quick else ["litert", "iree"], cases, 1 if quick else 201))
     converters = {"litert": to_tflite} | ({} if quick else {"iree": RUNNERS["iree"], "coreml": to_coreml})
     layers = 1 if quick else 12
     header = [f"Decoder of {layers} layers", "Reading, legalizing and printing", "Its own conversion", "Ratio"]

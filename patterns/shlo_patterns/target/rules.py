@@ -81,9 +81,14 @@ def short_name(full_name: str) -> str:
     return re.sub(r"^(stablehlo|mhlo|func)\.", "", full_name)
 
 
+@functools.cache
+def _short_names() -> frozenset[str]:
+    return frozenset(map(short_name, ALL_OPS))
+
+
 def op_named(name: str, others: Iterable[str] = ()) -> str:
     """The short name of the op that a user means. `others` are further names to suggest in the ValueError."""
-    known = {short_name(op) for op in ALL_OPS}
+    known = _short_names()
     for candidate in short_name(name), f"chlo.{name}":
         if candidate in known:
             return candidate

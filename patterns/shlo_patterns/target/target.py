@@ -28,6 +28,7 @@ class Target:
     """The CHLO ops that the back end takes whole, so that it does not matter what they expand to."""
     cautions: tuple[Rule, ...] = ()
     """An op that breaks one of these is legal, but the user is told the rule's note."""
+    _rules_by_types: dict[object, list[Rule]] = field(default_factory=dict, init=False, repr=False, compare=False)
     _rules_by_op: dict[str, list[Rule]] = field(default_factory=dict, init=False, repr=False, compare=False)
     _hidden: dict[Hashable, list[Rule]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -50,10 +51,17 @@ class Target:
     def why_illegal(self, op: Operation) -> list[Rule]:
         """The rules that `op` itself breaks; a function breaks them by its signature. Empty if it is legal."""
         name = op.name
-        broken = _broken(op, rules) if (rules := self.rules_for(name)) else []
+        broken = _by_form(op, self._suspects(op)) if self.rules_for(name) else []
         if broken or not name.startswith("chlo.") or name in self.native_ops or name in CONSTANTS:
             return broken
         return self._broken_by_expansion(op)
+
+    def _suspects(self, op: Operation) -> list[Rule]:
+        """The rules that an op breaks if it has their forms. A model's ops have few distinct types."""
+        key = op.name, *_types_of(op)
+        if key not in self._rules_by_types:
+            self._rules_by_types[key] = _by_tensors(op, self.rules_for(op.name))
+        return self._rules_by_types[key]
 
     def _broken_by_expansion(self, op: Operation) -> list[Rule]:
         """A back end expands a CHLO op first, so the op is illegal if its expansion is."""
@@ -67,7 +75,7 @@ class Target:
         return self._hidden[key]
 
     def cautions_for(self, op: Operation) -> list[Rule]:
-        return _broken(op, [rule for rule in self.cautions if _covers(rule, op.name)])
+        return _by_form(op, _by_tensors(op, [rule for rule in self.cautions if _covers(rule, op.name)]))
 
     def rules_for(self, op_name: str) -> list[Rule]:
         """The rules that an op of this name can break."""
@@ -108,7 +116,7 @@ def _less(rule: Rule, allowed: Rule) -> Rule | None:
     return None if is_within else rule
 
 
-def _broken(op: Operation, rules: list[Rule]) -> list[Rule]:
+def _by_tensors(op: Operation, rules: list[Rule]) -> list[Rule]:
     tensors = list(tensors_in(op)) if any(rule.is_about_tensors for rule in rules) else []
     names = [names_of_type(str(type_.element_type)) for type_ in tensors]
     rank = max((type_.rank for type_ in tensors if type_.has_rank), default=0)
@@ -119,7 +127,14 @@ def _broken(op: Operation, rules: list[Rule]) -> list[Rule]:
         for rule in rules
         if (rule.type is None or any(rule.type in each for each in of_data.get(rule.op or "", names)))
         and (rule.above_rank is None or rank > rule.above_rank)
-        and (rule.form is None or _has_form(op, rule.form, if_unreadable=True))
+    ]
+
+
+def _by_form(op: Operation, rules: list[Rule]) -> list[Rule]:
+    return [
+        rule
+        for rule in rules
+        if (rule.form is None or _has_form(op, rule.form, if_unreadable=True))
         and not any(_has_form(op, form, if_unreadable=False) for form in _forms_of(op.name, rule.exempt))
     ]
 
@@ -137,14 +152,16 @@ def _has_form(op: Operation, form: str, *, if_unreadable: bool) -> bool:
         return if_unreadable
 
 
-def tensors_in(op: Operation) -> Iterator[Type]:
-    """The tensor types of an op's operands and results, or of a function's signature, those in tuples included."""
-    ir = host_of(op).ir
+def _types_of(op: Operation) -> list[Type]:
     if op.name == "func.func":
         signature = op.attributes["function_type"].value
-        pending = [*signature.inputs, *signature.results]
-    else:
-        pending = [value.type for value in (*op.operands, *op.results)]
+        return [*signature.inputs, *signature.results]
+    return [value.type for value in (*op.operands, *op.results)]
+
+
+def tensors_in(op: Operation) -> Iterator[Type]:
+    """The tensor types of an op's operands and results, or of a function's signature, those in tuples included."""
+    ir, pending = host_of(op).ir, _types_of(op)
     for type_ in pending:
         if isinstance(type_, ir.ShapedType):
             yield type_

@@ -83,7 +83,7 @@ DELICATE = {
     "constant filter": (lambda x: filtered(NARROW, x), [NOISE[:300]], ""),
     "constant filter without f64": (lambda x: filtered(NARROW, x), [NOISE[:300]], "f64=false"),
     "slow average": (lambda a, x: states(lambda h, x: h + a * (x - h))(x[0], x), [np.float32(1e-4), NOISE + 100], ""),
-    "rotation": (lambda a, x: states(lambda h, x: a * h + x)(0 * a, x), [np.complex64(0.6 + 0.8j), NOISE], ""),
+    "rotation": (lambda a, x: states(lambda h, x: a * h + x)(0 * a, x), [np.complex64(0.6 + 0.8j), NOISE * 1j], ""),
 }
 
 
@@ -179,9 +179,15 @@ def test_size_of_the_output_is_logarithmic():
 
 @pytest.mark.parametrize(
     ("shape", "target", "kept"),
-    [((64, 64), "cpu", True), ((64, 64), "gpu", False), ((4096,), "cpu", True), ((1 << 20,), "cpu", False)],
+    [((64, 64), "cpu", True), ((64, 64), "gpu", False), ((4096,), "cpu", True)],
 )
 def test_a_wide_or_short_scan_stays_a_loop_on_cpu(shape, target, kept):
     text = module_of(states(jnp.add), np.zeros(shape[1:], "f4"), np.zeros(shape, "f4"))
     [remark] = rewritten(text, f"raise-scan{{target={target}}}")[1]
     assert ("faster as a loop" in remark.message) == kept
+
+
+@pytest.mark.parametrize(("length", "is_raised"), [(100, False), (100_000, True)])
+def test_a_reduction_pays_on_cpu_once_it_is_long(length, is_raised):
+    text = module_of(lambda xs: lax.scan(lambda h, x: (h + x, None), 0.0, xs)[0], np.zeros(length, "f4"))
+    assert [remark.rewritten for remark in rewritten(text, "raise-scan{target=cpu}")[1]] == [is_raised]

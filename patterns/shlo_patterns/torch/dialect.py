@@ -122,7 +122,7 @@ def is_constant(value: Value, *choices: object) -> bool:
     return not is_value(known) and known in choices
 
 
-def create(b: Emitter, name: str, operands: Sequence[Value], type_: Type | str, **attributes: object) -> Value:
+def create(b: Emitter, name: str, operands: Sequence[Value], type_: Type | str, /, **attributes: object) -> Value:
     """The result of a new op `torch.<name>`."""
     result_type = b.attribute(type_).value if isinstance(type_, str) else type_
     return b.create(f"torch.{name}", operands, [result_type], attributes).result
@@ -138,6 +138,9 @@ def dtype_code(b: Emitter, dtype: DType) -> Value:
 def as_torch_tensor(b: Emitter, value: Value) -> Value:
     """A number as a 0-d tensor, and a tensor as it is."""
     type_ = NUMBER_TENSORS.get(str(value.type))
+    read_from = operands_if(value, *SCALAR_READS.values())
+    if read_from and str(read_from[0].type) == type_:
+        return read_from[0]
     return create(b, "prim.NumToTensor.Scalar", [value], type_) if type_ else value
 
 

@@ -24,6 +24,7 @@ x.roll(-14, 1), x.roll(100), x.roll((1, 7), (0, 0))
 small.float() + small[0].item(), small > 100, small.max(), small.clamp(max=150) >> 1, small + ints[:2].to(torch.int8)
 ints + (small[0].item() + 1)
 halves // 0.1, halves * 0.1, halves / 0.3, halves + 0.1
+F.max_pool2d(long.view(1, 200, 500), 2), F.adaptive_max_pool2d(long.view(1, 200, 500), 1)
 long.argmax(), long.max(), long.amin(), long.view(2, -1).min(1), long.cummax(0)
 torch.arange(0, 5, 1.5, dtype=torch.int64) + ints[0], torch.arange(0.7, 5, 1.5, dtype=torch.int32) + ints[0]
 ints ** 3, 3 ** (ints * 9), (ints % 3 - 1) ** (ints * 9 - 30)

@@ -1,6 +1,7 @@
 """Pooling, as a reduction over sliding windows."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,6 +103,12 @@ class LowerMaxPool(AtenLowering):
     ) -> list[Tensor]:
         windows, dims = _pooling_windows(call, x, kernel, stride, padding, dilation, ceil_mode), _spatial_dims(call)
         values = fold_windows(b, x, "amax", windows, call.shape)
+        overlap = any(
+            window.stride < window.size and size != 1 for window, size in zip(windows, call.shape, strict=True)
+        )
+        if x.dtype.is_float and not overlap:  # XLA CPU runs such windows as a reduction, which drops NaN.
+            holds_nan = fold_windows(b, b.not_equal(x, x).astype(x.dtype), "amax", windows, call.shape)
+            values = b.select(holds_nan > 0, math.nan, values)
         if len(call.results) == 1:
             return [values]
 

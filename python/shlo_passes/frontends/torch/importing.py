@@ -1,5 +1,7 @@
 """Imports an exported program into the Torch dialect, on top of torch-mlir's importer."""
 
+import math
+import operator
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,8 +21,35 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import InputError
 from shlo_patterns.core.host import Module, Value
 from shlo_patterns.core.remarks import position_of
-from shlo_patterns.torch.dialect import OPERATOR, STRICT_SHAPES, as_torch_tensor, from_builtin
+from shlo_patterns.torch.dialect import (
+    NUMBER_TENSORS,
+    OPERATOR,
+    SCALAR_READS,
+    STRICT_SHAPES,
+    as_torch_tensor,
+    create,
+    from_builtin,
+)
 from shlo_patterns.torch.ops import control_flow
+
+_AS_TENSOR_OP = {
+    **{getattr(operator, name): f"{name}.Tensor" for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    **dict.fromkeys((torch.sym_float, torch.sym_int, math.trunc), "clone"),
+    operator.truediv: "div.Tensor",
+    operator.mod: "remainder.Tensor",
+    operator.pow: "pow.Tensor_Tensor",
+    operator.and_: "bitwise_and.Tensor",
+    operator.or_: "bitwise_or.Tensor",
+    math.floor: "floor",
+    math.ceil: "ceil",
+    round: "round",
+    torch._sym_sqrt: "sqrt",
+    torch.sym_max: "maximum",
+    torch.sym_min: "minimum",
+    torch.sym_not: "logical_not",
+    torch.sym_ite: "where.self",
+}
+"""Python's arithmetic on sizes and other run-time numbers that torch-mlir lacks, as ops on 0-d tensors."""
 
 
 def imported(graph_module: GraphModule, arguments: Sequence[Node], constants: Mapping[Node, Any]) -> Module:
@@ -70,7 +99,10 @@ class _GraphImporter(GraphNodeImporter):  # type: ignore[misc]
             self.bind_node_value(node, value)
         for node in graph.nodes:
             try:
-                self.import_nodes([node], skip_placeholders_outputs=True)
+                if _is_number(node) and node.target in _AS_TENSOR_OP:
+                    self._import_arithmetic(node)
+                else:
+                    self.import_nodes([node], skip_placeholders_outputs=True)
             except InputError:
                 raise
             except Exception as error:
@@ -79,6 +111,17 @@ class _GraphImporter(GraphNodeImporter):  # type: ignore[misc]
         outputs = torch.utils._pytree.tree_leaves(graph.output_node().args)
         with ir.InsertionPoint(self._b):
             return [self._import_argument(ir.Location.current, x) for x in outputs if x is not None]
+
+    def _import_arithmetic(self, node: Node) -> None:
+        with ir.InsertionPoint(self._b), self._cc.get_node_location(node) or ir.Location.unknown() as loc:
+            b, type_ = self._builder(), self._cc.node_val_to_type(node)
+            operands = [as_torch_tensor(b, self._import_argument(loc, argument)) for argument in node.args]
+            name, holder = _AS_TENSOR_OP[node.target], NUMBER_TENSORS[str(type_)]
+            if name in ("floor", "ceil", "round"):
+                operands, name = [create(b, f"aten.{name}", operands, operands[0].type)], "clone"
+            # As an operator, whose operands need not be those of the op's schema.
+            result = create(b, "operator", operands, holder, name=ir.StringAttr.get(f"torch.aten.{name}"))
+            self.bind_node_value(node, create(b, SCALAR_READS[str(type_)], [result], type_))
 
     def bind_node_value(self, node: Node, value: Value, result_index: int = 0) -> None:
         self._v[node, result_index] = value  # The base class binds an attribute at each use, and then objects.

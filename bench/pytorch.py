@@ -66,6 +66,7 @@ def compare_conversions(quick):
         from transformers import AutoModel
 
         model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval()
+        model.embeddings._non_persistent_buffers_set.clear()  # torch-mlir's importer fails on such buffers.
     tokens = torch.randint(100, (1, 16))
     rivals = {
         "torch.export and torch-mlir, to a live module": lambda: fx.export_and_import(

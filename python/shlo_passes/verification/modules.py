@@ -133,14 +133,14 @@ def _pair(before: Snapshot, before_name: str, after: Snapshot, after_name: str) 
     )
 
 
-def interpret(module: Module, inputs: Sequence[Any], settings: Settings, *, may_fuse: bool = False) -> list[Array]:
+def interpret(module: Module, inputs: Sequence[Any], settings: Settings, *, may_simplify: bool = False) -> list[Array]:
     """The results of the entry function. Raises `VerificationError` if it cannot be run."""
     snapshot = Snapshot.of(module, replace(settings, inputs=inputs))
     [name] = snapshot.signatures
     try:
         arrays = fitted_inputs(inputs, snapshot.parameters(name))
         program = Program(
-            snapshot.text, name, tuple(array.shape for array in arrays), open_value=None, may_fuse=may_fuse
+            snapshot.text, name, tuple(array.shape for array in arrays), open_value=None, may_simplify=may_simplify
         )
         return run_jobs([program], lambda job, worker: _run_once(job, arrays, worker, settings), settings)[0]
     except CannotCheck as reason:

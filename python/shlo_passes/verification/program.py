@@ -115,6 +115,8 @@ class Program:
     """Stops a loop of unknown length after `MAX_LOOP_STEPS`, and adds a last result that says if one was stopped."""
     may_fuse: bool = False
     """Lets XLA contract a product and a sum, which changes their rounding."""
+    may_simplify: bool = False
+    """Lets XLA run all its passes, as it does for a user. Without them, a large CNN takes minutes."""
     bounds: frozenset[str] = frozenset()
     """If any, the ops whose arithmetic is reordered: the results are then error bounds, as in `worker.bounds`."""
     inputs_are_finite: bool = True

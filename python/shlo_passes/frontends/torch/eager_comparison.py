@@ -55,7 +55,7 @@ def _array(x: Any) -> Array:
 
 def require_close(module: Module, inputs: Sequence[Array], expected: Sequence[Array], settings: Settings) -> None:
     """Raises `VerificationError` unless the module gives `expected`, to its coarsest float type."""
-    results = interpret(module, inputs, settings, may_fuse=True)  # Unfused, XLA takes minutes to compile a large CNN.
+    results = interpret(module, inputs, settings, may_simplify=True)
     types = {str(x.type.element_type) for op in walk(module.operation) for x in op.operands if is_tensor(x)}
     tolerance = max((_TOLERANCES[name] for name in types & _TOLERANCES.keys()), default=_FINEST_TOLERANCE)
     if len(results) != len(expected):

@@ -137,6 +137,8 @@ class _GraphImporter(GraphNodeImporter):  # type: ignore[misc]
             self.bind_node_value(node, self._import_literal(torch.tensor(node.args[0], dtype=node.args[1])))
 
     def _import_literal(self, literal: Any, info: Any = None) -> Value:
+        if literal is torch.complex128:  # The base class lacks its number.
+            literal = 10
         if not isinstance(literal, torch.Tensor):
             return super()._import_literal(literal, info)
         b = self._builder()

@@ -42,7 +42,7 @@ def on_xla(module: Module, function: Operation, program: Program) -> Runner:
     disabled = ["algsimp", *["fusion"] * (not program.may_fuse and _multiplies_floats(function))]
     options = client.CompileOptions()
     options.env_option_overrides = [
-        ("xla_disable_hlo_passes", ",".join(disabled)),
+        ("xla_disable_hlo_passes", "" if program.may_simplify else ",".join(disabled)),
         ("xla_allow_excess_precision", False),
         ("xla_cpu_enable_fast_min_max", False),
     ]

@@ -25,6 +25,7 @@ from shlo_patterns.torch.leftovers import (
     set_aside,
     tensor_ops,
 )
+from shlo_patterns.torch.ops.control_flow import LowerControlFlow
 from shlo_patterns.torch.ops.creation import LowerUnsignedLiteral
 from shlo_patterns.torch.pattern import AtenLowering, AtenPattern, apply_unchecked
 from shlo_patterns.torch.patterns import CHECKED, CORE
@@ -55,8 +56,9 @@ class TorchToStablehlo(Pass):
             functools.partial(_lower, (), _DECOMPOSITIONS),
             _DECOMPOSITIONS,
             add_placeholder_main,
+            # Only now are the functions inlined that the importer makes of a loop's condition and body.
+            lambda module, driver: apply_unchecked(driver, module, [LowerControlFlow(), LowerUnsignedLiteral()]),
             functools.partial(_lower, CHECKED, f"{_CONVERSION},{BACKEND_PIPELINE}"),
-            lambda module, driver: apply_unchecked(driver, module, [LowerUnsignedLiteral()]),
             # The pipeline starts with this pass too, but would blame a constant for an op that it leaves.
             _CONVERSION,
             lambda module, _: require_lowered(module),

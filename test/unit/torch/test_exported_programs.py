@@ -126,3 +126,25 @@ def test_a_complex_number_is_written():
 
     z = np.zeros(3, np.complex64)
     assert interpret(lowered(exported(program, *to_torch([z, INDEX]))), z, INDEX)[0].tolist() == [0, 1 + 2j, 1 + 2j]
+
+
+def test_the_loops_and_branches_of_the_torch_dialect():
+    import torch
+    from torch._higher_order_ops import while_loop
+
+    def halved(x):
+        return while_loop(lambda n, y: y.abs().max() > 1, lambda n, y: (n + 1, y / 2), (torch.tensor(0), x))
+
+    steps, result = interpret(lowered(exported(halved, to_torch(X))), X)
+    assert (steps, result.tolist()) == (4, (X / 16).tolist())
+    vector = "!torch.vtensor<[2],f32>"
+    text = lowered(f"""func.func @main(%x: {vector}, %flag: !torch.vtensor<[],i1>) -> {vector} {{
+      %condition = torch.aten.Bool.Tensor %flag : !torch.vtensor<[],i1> -> !torch.bool
+      %y = torch.prim.If %condition -> ({vector}) {{
+        %negated = torch.aten.neg %x : {vector} -> {vector}
+        torch.prim.If.yield %negated : {vector}
+      }} else {{
+        torch.prim.If.yield %x : {vector}
+      }}
+      return %y : {vector} }}""")
+    assert [interpret(text, [1, 2], flag)[0].tolist() for flag in (True, False)] == [[-1, -2], [1, 2]]

@@ -1,16 +1,18 @@
 """PyTorch's `cond`, `while_loop`, `scan` and `map` as StableHLO's `if` and `while`.
 
-The Torch dialect has no ops for most of these, so the importer calls the functions here. The regions hold Torch ops
-between casts, which are then lowered like any others.
+The Torch dialect has no op for a scan, so `from_torch` calls these functions as it imports. The regions hold Torch
+ops between casts, which are then lowered like any others.
 """
 
 from collections.abc import Callable, Sequence
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Region
-from shlo_patterns.core.host import Block, Type, Value
+from shlo_patterns.core.host import Block, Operation, Type, Value
+from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.tensor import Size, Tensor
-from shlo_patterns.core.types import BOOL, DYNAMIC, I32
+from shlo_patterns.core.types import BOOL, DYNAMIC, I32, I64
+from shlo_patterns.core.walking import body_of
 from shlo_patterns.torch.dialect import (
     NUMBER_TENSORS,
     SCALAR_READS,
@@ -129,3 +131,40 @@ LOWERINGS: dict[str, Callable[..., list[Tensor]]] = {
     "map_impl": lambda b, types, body, xs, fixed: _scan(b, types, body, [], xs, fixed),
 }
 """By the name of a higher-order op. Each takes the builder, the Torch types of the results, and the op's arguments."""
+
+
+class LowerControlFlow(Pattern[Operation]):
+    """The Torch dialect's own branch or loop as stablehlo.if or stablehlo.while."""
+
+    root = ("torch.prim.If", "torch.prim.Loop")
+
+    def match(self, op: Operation) -> Operation:
+        return op
+
+    def rewrite(self, op: Operation, b: Builder) -> list[Value]:
+        def copy_of(region: int) -> Subgraph:
+            return lambda _, inputs: b.inline(body_of(op, region), inputs)
+
+        types = [result.type for result in op.results]
+        if op.name == "torch.prim.If":
+            results = _cond(b, types, op.operands[0], copy_of(0), copy_of(1), [])
+        else:
+            results = _counted_loop(b, [x.type for x in body_of(op).arguments], copy_of(0), list(op.operands))
+        return [as_torch(b, x, type_) for x, type_ in zip(results, types, strict=True)]
+
+
+def _counted_loop(b: Builder, types: Sequence[Type], body: Subgraph, operands: Sequence[Value]) -> list[Tensor]:
+    """Runs for at most a number of steps. The body takes the step and the carries, and first says whether to go on."""
+    most, *starts = _tensors(b, operands)
+    state = [b.constant(0, I64), *starts]
+
+    def step(index: Tensor, _: Tensor, *carries: Tensor) -> list[Tensor]:
+        inputs = [as_torch(b, x, type_) for x, type_ in zip((index, *carries), types, strict=True)]
+        return [index + 1, *_call(b, body, inputs)]
+
+    state_types = [x.value.type for x in state]
+    regions = [
+        b.region(state_types, lambda index, goes_on, *_: [goes_on & (index < most)]),
+        b.region(state_types, step),
+    ]
+    return b.results(b.create("stablehlo.while", state, state_types, regions=regions))[2:]

@@ -29,6 +29,7 @@ long.argmax(), long.max(), long.amin(), long.view(2, -1).min(1), long.cummax(0)
 torch.arange(0, 5, 1.5, dtype=torch.int64) + ints[0], torch.arange(0.7, 5, 1.5, dtype=torch.int32) + ints[0]
 ints ** 3, 3 ** (ints * 9), (ints % 3 - 1) ** (ints * 9 - 30)
 x[:0].clamp_max(x[:1, None]), x[0, 0].log_softmax(0, dtype=torch.float64), x[:0].var(), x[:, :0].std(1), x[:0].sum(0)
+ints[:3].float().digamma()[1], F.dropout(x, 1.0), grid.view(12, 3).var(1, correction=3)
 (2.0 ** ints).log2(), x.sign(), (x * 100).to(torch.uint8), (x > 0) + (x < 1), (x > 0).cumsum(1)
 x.double() * 0.1, torch.where(x > 0, x.double(), 0.1)
 assigned(x, x > 0, x[x == x.max()]), assigned(x, x > 0, x[x > 0] * x[x == x.min()])

@@ -199,7 +199,7 @@ _IN_PROMOTED_TYPE: dict[str, Function] = {
 _IN_BOOL = {f"logical_{name}": _stablehlo(name) for name in ("and", "or", "xor", "not")}
 _FUNCTIONS = _IN_RESULT_TYPE | _IN_OPMATH_TYPE | _IN_PROMOTED_TYPE | _IN_BOOL
 _PRIMITIVES: dict[str, Function] = {
-    "digamma": _chlo("digamma"),
+    "digamma": lambda b, x: b.select(b.equal(x, 0), -1 / x, _chlo("digamma")(b, x)),  # CHLO has NaN at the pole.
     "erf_inv": _chlo("erf_inv"),
     "zeta": _chlo("zeta"),
     "isfinite": lambda b, x: b.equal(x, x) & ~_isinf(b, x),

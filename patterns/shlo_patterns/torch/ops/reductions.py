@@ -97,7 +97,7 @@ class LowerVariance(AtenLowering):
             deviations = deviations / _spread(b.select(scale > 0, scale, 1), x, dims)
             result = scale * b.elementwise("sqrt", reduced(b, deviations * deviations, "sum", dims) / freedom)
         else:
-            result = reduced(b, deviations * (deviations / freedom), "sum", dims)
+            result = reduced(b, deviations * (deviations / count), "sum", dims) / (freedom / count)
         return [_with_kept_dims(call, y, dims) for y in (result, mean)[: len(call.results)]]
 
 

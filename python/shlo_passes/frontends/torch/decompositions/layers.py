@@ -180,6 +180,11 @@ def _pairwise_distances(x: Tensor, p: float = 2) -> Tensor:
     return _distances(x, x, p)[rows, columns]
 
 
+def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
+    """torch-mlir draws the mask. Where it keeps nothing, it would divide by 0."""
+    return (x * 0, torch.zeros_like(x, dtype=torch.bool)) if p == 1 and train is not False else NotImplemented
+
+
 def _shrink_backward(grad: Tensor, x: Tensor, threshold: float) -> Tensor:
     return torch.where(x.abs() <= threshold, 0, grad)
 
@@ -191,6 +196,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "_scaled_dot_product_flash_attention_for_cpu_backward": _attention_backward,
     **dict.fromkeys(("_grouped_mm", "transformers::grouped_mm_fallback"), _grouped_product),
     "transformers::grouped_mm_fallback_backward": _grouped_product_backward,
+    "native_dropout": _dropout,
     "addbmm": _addbmm,
     "_trilinear": _trilinear,
     "_cdist_forward": _distances,

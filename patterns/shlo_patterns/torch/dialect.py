@@ -122,7 +122,7 @@ def is_constant(value: Value, *choices: object) -> bool:
     return not is_value(known) and known in choices
 
 
-def create(b: Emitter, name: str, operands: Sequence[Value], type_: Type | str, /, **attributes: object) -> Value:
+def create(b: Emitter, name: str, operands: Sequence[Value], type_: Type | str, **attributes: object) -> Value:
     """The result of a new op `torch.<name>`."""
     result_type = b.attribute(type_).value if isinstance(type_, str) else type_
     return b.create(f"torch.{name}", operands, [result_type], attributes).result

@@ -28,13 +28,15 @@ from shlo_patterns.torch.dialect import (
     STRICT_SHAPES,
     as_torch_tensor,
     create,
+    dtype_code,
     from_builtin,
+    parse_tensor_type,
 )
 from shlo_patterns.torch.ops import control_flow
 
 _AS_TENSOR_OP = {
     **{getattr(operator, name): f"{name}.Tensor" for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **dict.fromkeys((torch.sym_float, torch.sym_int, math.trunc), "clone"),
+    **dict.fromkeys((torch.sym_float, torch.sym_int, math.trunc), "to"),
     operator.truediv: "div.Tensor",
     operator.mod: "remainder.Tensor",
     operator.pow: "pow.Tensor_Tensor",
@@ -117,10 +119,11 @@ class _GraphImporter(GraphNodeImporter):  # type: ignore[misc]
             b, type_ = self._builder(), self._cc.node_val_to_type(node)
             operands = [as_torch_tensor(b, self._import_argument(loc, argument)) for argument in node.args]
             name, holder = _AS_TENSOR_OP[node.target], NUMBER_TENSORS[str(type_)]
-            if name in ("floor", "ceil", "round"):
-                operands, name = [create(b, f"aten.{name}", operands, operands[0].type)], "clone"
-            # As an operator, whose operands need not be those of the op's schema.
-            result = create(b, "operator", operands, holder, name=ir.StringAttr.get(f"torch.aten.{name}"))
+            if name in ("floor", "ceil", "round"):  # Python's give an integer.
+                operands, name = [create(b, f"aten.{name}", operands, operands[0].type)], "to"
+            if name == "to":
+                operands.append(dtype_code(b, parse_tensor_type(holder).dtype))
+            result = create(b, "prims.convert_element_type" if name == "to" else f"aten.{name}", operands, holder)
             self.bind_node_value(node, create(b, SCALAR_READS[str(type_)], [result], type_))
 
     def bind_node_value(self, node: Node, value: Value, result_index: int = 0) -> None:

@@ -200,7 +200,7 @@ def program(name):
     text, flag = PROGRAMS[name]()
     run = tool(flag, "--verify", stdin=text)
     assert run.status == 0
-    assert run.stderr.startswith("verify: agrees")
+    assert run.stderr.splitlines()[-1].startswith("verify: agrees")
     assert "equal" in run.stderr
     return text, flag, run.stdout
 

@@ -191,3 +191,10 @@ def test_a_wide_or_short_scan_stays_a_loop_on_cpu(shape, target, kept):
 def test_a_reduction_pays_on_cpu_once_it_is_long(length, is_raised):
     text = module_of(lambda xs: lax.scan(lambda h, x: (h + x, None), 0.0, xs)[0], np.zeros(length, "f4"))
     assert [remark.rewritten for remark in rewritten(text, "raise-scan{target=cpu}")[1]] == [is_raised]
+
+
+@pytest.mark.parametrize("options", ["", "form=tree"])
+def test_products_of_the_largest_matrices_leave_a_zero_state_alone(options):
+    matrices, start = np.full((20, 2, 2), 3e38, np.float32), np.zeros(2, np.float32)
+    text = raised(module_of(states(lambda h, a: a @ h), start, matrices), options)
+    assert_same_bits(interpret(text, start, matrices)[0], np.zeros((20, 2), np.float32))

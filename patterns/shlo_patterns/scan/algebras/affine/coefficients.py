@@ -96,14 +96,14 @@ class Coefficient:
         factors = wide_floats.factors_of(self.ops.b, closed.value, closed.exponent, self.ops.dtype)
         return dataclasses.replace(closed, factors=factors)
 
-    def times(self, other: Coefficient) -> Coefficient:
+    def times(self, other: Coefficient, max_span: int = FULL_SPAN) -> Coefficient:
         ops, x, y = self.ops, self, other
         masks = [live for live in (x.live, y.live) if live is not None]
         live = functools.reduce(Tensor.__and__, masks) if masks else None
         if x.value is None or y.value is None:
             return dataclasses.replace(y if x.value is None else x, live=live)
-        if ops.guarded and x.span + y.span > FULL_SPAN:
-            x, y = x._within(FULL_SPAN // 2), y._within(FULL_SPAN // 2)
+        if ops.guarded and x.span + y.span > max_span:
+            x, y = x._within(max_span // 2), y._within(max_span // 2)
         exponents = [exponent for exponent in (x.exponent, y.exponent) if exponent is not None]
         exponent = functools.reduce(Tensor.__add__, exponents) if exponents else None
         return Coefficient(ops, ops.times(x._widened(), y._widened()), exponent, live, x.span + y.span)
@@ -168,7 +168,8 @@ class Coefficient:
         if order == 1:
             return self.times(earlier)
         expand = self.ops.with_dimension
-        terms = self.map(lambda x: expand(x, -1)).times(earlier.map(lambda x: expand(x, -3)))
+        # One unit of the range is left for the sums, by which a product of matrices outgrows its terms.
+        terms = self.map(lambda x: expand(x, -1)).times(earlier.map(lambda x: expand(x, -3)), FULL_SPAN - 1)
         rank = terms.parts[0].rank
         return terms.total({rank - 2: order}, rank)
 

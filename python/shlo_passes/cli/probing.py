@@ -23,6 +23,7 @@ def run_probes(backend: str, only: str) -> Status:
         raise UsageError(f"no probe has a name that matches {only!r}")
     say(f"running {len(probes)} probes against the profile of {profile.describes or profile.name}")
     with BackEnd(profile.runner) as back_end:
-        lines = list(findings(list(survey(back_end, profile.target, probes))))
+        results = list(survey(back_end, profile.target, probes))
+    lines = list(findings(results, profile.target, set(all_probes()) - set(probes)))
     write_stdout("".join(f"{line}\n" for line in lines or ["the profile agrees with every probe"]).encode())
     return Status.FAILED if lines else Status.DONE

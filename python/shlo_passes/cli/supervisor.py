@@ -28,12 +28,13 @@ def supervise() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, a child's status is thrown away.
     forwarded = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, forwarded)  # Until each process has its handlers.
+    parent = os.getpid()
     try:
         child = os.fork()
     except OSError:  # There is no room for another process, so this one does the work.
         child = None
     if child == 0:
-        _prepare_to_work()
+        _prepare_to_work(parent)
     elif child:
         for number in forwarded:
             signal.signal(number, lambda number, _: os.kill(child, number))
@@ -42,7 +43,7 @@ def supervise() -> None:
         _end_like(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
-def _prepare_to_work() -> None:
+def _prepare_to_work(parent: int) -> None:
     def interrupt_once(*_: object) -> NoReturn:  # Ctrl-C comes twice: from the terminal, and from the parent.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         raise KeyboardInterrupt
@@ -53,6 +54,8 @@ def _prepare_to_work() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:  # It was killed before that took effect.
+            os._exit(Status.FAILED)
 
 
 def _end_like(code: int) -> NoReturn:

@@ -45,8 +45,9 @@ def survey(back_end: BackEnd, target: Target, probes: Iterable[Probe]) -> Iterat
         yield Result(probe, rules_broken_by(probe, target), fault_of(back_end, probe))
 
 
-def findings(results: Sequence[Result]) -> Iterator[str]:
-    """Each probe that fails although it is legal, and each rule none of whose probes fails."""
+def findings(results: Sequence[Result], target: Target, skipped: Iterable[Probe]) -> Iterator[str]:
+    """Each probe that fails although it is legal, and each rule whose probes have all run and passed."""
+    undecided = {rule for probe in skipped for rule in rules_broken_by(probe, target)}
     by_rule = collections.defaultdict(list)
     for result in results:
         if result.fault and not result.broken:
@@ -54,7 +55,7 @@ def findings(results: Sequence[Result]) -> Iterator[str]:
         for rule in result.broken:
             by_rule[rule].append(result)
     for rule, breaking in by_rule.items():
-        if not any(result.fault for result in breaking):
+        if rule not in undecided and not any(result.fault for result in breaking):
             yield f"needless rule: {rule}, but {', '.join(result.probe.name for result in breaking[:3])} passes"
 
 

@@ -98,12 +98,12 @@ def test_the_back_end_fails_without_each_rule(name):
 
 def test_the_probe_finds_where_a_profile_is_out_of_date(tmp_path):
     profile = tmp_path / "stale.toml"
-    profile.write_text('version = 1\nextends = "litert"\nallow = ["remainder"]\nillegal = ["tanh"]')
-    only = "--probe-only=^(remainder|tanh):f32"
+    profile.write_text('version = 1\nextends = "litert"\nallow = ["remainder"]\nillegal = ["ceil:f32"]')
+    only = "--probe-only=^(remainder|ceil):f32"
     run = tool(f"--probe={profile}", only)
     assert (run.status, run.stdout.splitlines()) == (
         1,
-        ["missing rule: remainder:f32: wrong results", "needless rule: tanh is illegal, but tanh:f32 passes"],
+        ["missing rule: remainder:f32: wrong results", "needless rule: ceil on f32 is illegal, but ceil:f32 passes"],
     )
     assert tool("--probe=litert", only).status == 0
     assert "cannot be run here" in tool("--probe=tt").stderr

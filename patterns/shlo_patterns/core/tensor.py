@@ -119,7 +119,8 @@ class Tensor:
                 limit_indices=[span[-1] + 1 if span else 0 for span in spans],
                 strides=[span.step if len(span) > 1 else 1 for span in spans],
             )
-        return window.reshape([len(pick) for pick in picks if isinstance(pick, range)])
+        kept = [len(pick) for pick in picks if isinstance(pick, range)]
+        return window if len(kept) == self.rank else window.reshape(kept)
 
     def __neg__(self) -> Tensor:
         return self._b.elementwise("negate", self)
@@ -189,9 +190,10 @@ class Tensor:
 
 def shape_from(sizes: Sequence[Size]) -> Shape:
     """The shape that has these sizes."""
-    if any(not isinstance(size, Tensor) and size < 0 for size in sizes):
+    shape = tuple([DYNAMIC if isinstance(size, Tensor) else int(size) for size in sizes])
+    if shape and min(shape) < 0 and any(not isinstance(size, Tensor) and size < 0 for size in sizes):
         raise Decline("a size is dynamic")
-    return tuple(DYNAMIC if isinstance(size, Tensor) else int(size) for size in sizes)
+    return shape
 
 
 def product(sizes: Sequence[Size]) -> Size:

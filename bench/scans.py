@@ -16,6 +16,7 @@ from shlo_passes import rewrite
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 ON_CPU = jax.default_backend() == "cpu"
 TARGET = "target=cpu" if ON_CPU else "target=gpu"
+RAISING_TARGET = "target=any" if ON_CPU else TARGET
 MAX_LOOP_STEPS = 1 << (20 if ON_CPU else 16)
 
 
@@ -43,10 +44,18 @@ def sequences(count, shape):
     return list(np.random.default_rng(0).random((count, *shape), np.float32))
 
 
+def timed(programs, cpu_rounds=15):
+    """On a GPU a scan takes microseconds and a loop up to seconds, so the loop gets a few rounds of its own."""
+    if ON_CPU:
+        return median_seconds(programs, cpu_rounds)
+    others = {name: program for name, program in programs.items() if name != "loop"}
+    return median_seconds(others, 201) | median_seconds({name: programs[name] for name in programs.keys() - others}, 3)
+
+
 def measure(loop, by_hand, inputs, option_sets):
     """Seconds by rival, and the options under which the loop was kept."""
     texts = {options: rewrite(loop, f"raise-scan{{{options}}}") for options in option_sets}
-    kept = {options for options, text in texts.items() if "stablehlo.while" in text}
+    kept = {options for options, text in texts.items() if ON_CPU and "stablehlo.while" in text}
     texts["associative_scan"] = stablehlo_of(by_hand, *inputs)
     if len(inputs[0]) <= MAX_LOOP_STEPS:
         texts["loop"] = loop
@@ -54,8 +63,8 @@ def measure(loop, by_hand, inputs, option_sets):
     for options in set(option_sets) - kept:
         np.testing.assert_allclose(programs[options]()[0], programs["associative_scan"]()[0], rtol=1e-2)
     programs["copy"] = Program(stablehlo_of(jnp.negative, inputs[0]), inputs[:1])
-    times = median_seconds(programs)
-    return times | dict.fromkeys(kept, times["loop"]), kept  # A kept loop is the same program.
+    times = timed(programs)
+    return times | dict.fromkeys(kept, times.get("loop")), kept  # A kept loop is the same program.
 
 
 def measure_recurrence(name, shape, option_sets):
@@ -65,23 +74,29 @@ def measure_recurrence(name, shape, option_sets):
 
 
 def milliseconds(times, *names):
-    return [f"{times[name] * 1e3:.2f}" if name in times else "not run" for name in names]
+    return [f"{times[name] * 1e3:.{2 if ON_CPU else 3}f}" if name in times else "not run" for name in names]
+
+
+def ratio_of(times, name, rival):
+    """Two decimals, and two significant digits for a small ratio."""
+    ratio = times[name] / times[rival]
+    return f"{ratio:.2f}" if ratio >= 0.1 else np.format_float_positional(ratio, 2, fractional=False)
 
 
 def in_place_rows(length):
     for name, by_hand in IN_PLACE.items():
         loop = (EXAMPLES / f"{name}.mlir").read_text()
         loop = loop.replace("<128x", f"<{length}x").replace("dense<126>", f"dense<{length - 2}>")
-        times, _ = measure(loop, by_hand, sequences(1, [length]), [""])
-        ratio = times[""] / times["associative_scan"]
-        yield [f"`{name}.mlir`", length, *milliseconds(times, "loop", "associative_scan", ""), f"{ratio:.2f}"]
+        times, _ = measure(loop, by_hand, sequences(1, [length]), [RAISING_TARGET])
+        cells = milliseconds(times, "loop", "associative_scan", RAISING_TARGET)
+        yield [f"`{name}.mlir`", length, *cells, ratio_of(times, RAISING_TARGET, "associative_scan")]
 
 
 def recurrence_rows(cases, option_sets):
     for label, name, shape in cases:
         times, kept = measure_recurrence(name, shape, option_sets)
         best = min(times["associative_scan"], times.get("loop", np.inf))
-        ours = [f"{times[o] * 1e3:.2f} ({times[o] / best:.2f}{', kept' * (o in kept)})" for o in option_sets]
+        ours = [f"{milliseconds(times, o)[0]} ({times[o] / best:.2f}{', kept' * (o in kept)})" for o in option_sets]
         yield [label, "x".join(map(str, shape)), *milliseconds(times, "copy", "loop", "associative_scan"), *ours]
 
 
@@ -104,17 +119,18 @@ def training_rows(shape):
     weights = [(sequences(1, [width, size])[0] - 0.5) / width**0.5 for size in (2 * width, width)]
     [x] = sequences(1, shape)
     loop, programs, seconds = stablehlo_of(training_step, weights, x), {}, {}
-    for name, options in {"Loop": None, f"`{TARGET}`": TARGET, "`target=any`": ""}.items():
+    for name, options in {"loop": None, f"`{TARGET}`": TARGET, "`target=any`": ""}.items():
         start = time.perf_counter()
         text = loop if options is None else rewrite(loop, f"raise-scan{{{options}}}")
         rewritten = time.perf_counter()
         programs[name] = Program(text, [*weights, x])
         seconds[name] = rewritten - start, time.perf_counter() - rewritten
-        np.testing.assert_allclose(programs[name]()[0], programs["Loop"]()[0], atol=1e-5)
-    times = median_seconds(programs, rounds=7)
+        np.testing.assert_allclose(programs[name]()[0], programs["loop"]()[0], atol=1e-5)
+    times = timed(programs, cpu_rounds=7)
     for name, program in programs.items():
-        ratio, scratch = times[name] / times["Loop"], program.scratch_bytes / 2**20
-        yield [name, *milliseconds(times, name), f"{ratio:.2f}", f"{scratch:.0f}", *(f"{s:.1f}" for s in seconds[name])]
+        ratio, scratch = ratio_of(times, name, "loop"), program.scratch_bytes / 2**20
+        cells = [*milliseconds(times, name), ratio, f"{scratch:.0f}", *(f"{s:.1f}" for s in seconds[name])]
+        yield [name.capitalize(), *cells]
 
 
 def lstm_cell(z, c):
@@ -150,13 +166,13 @@ def kind_rows(length, names):
         if names and name not in names:
             continue
         text = stablehlo_of(loop, *inputs)
-        texts = {"loop": text, "raised": rewrite(text, f"raise-scan{{{'' if ON_CPU else TARGET}}}")}
+        texts = {"loop": text, "raised": rewrite(text, f"raise-scan{{{RAISING_TARGET}}}")}
         texts |= {"by hand": stablehlo_of(by_hand, *inputs)} if by_hand else {}
         programs = {rival: Program(text, inputs) for rival, text in texts.items()}
         for program in programs.values():
             np.testing.assert_allclose(program()[0], programs["loop"]()[0], rtol=1e-2)
-        times = median_seconds(programs)
-        ratios = [f"{times['raised'] / times[rival]:.2f}" if rival in times else "" for rival in ("loop", "by hand")]
+        times = timed(programs)
+        ratios = [ratio_of(times, "raised", rival) if rival in times else "" for rival in ("loop", "by hand")]
         choice = "keeps" if "stablehlo.while" in rewrite(text, f"raise-scan{{{TARGET}}}") else "raises"
         yield [name, *milliseconds(times, "loop", "raised"), *ratios, choice]
 
@@ -203,8 +219,8 @@ def main():
     print_table(header, in_place_rows(length))
     cases = [*((name, name, [length]) for name in RECURRENCES), ("state-space layer", "gated", wide)]
     if not (ON_CPU or arguments.quick):
-        cases += [(name, name, [1 << 24]) for name in ("running sum", "average")]
-    option_sets = [TARGET, "target=any", f"{'target=any' if ON_CPU else TARGET} assume-finite=true"]
+        cases += [(name, name, [1 << 24]) for name in RECURRENCES]
+    option_sets = [TARGET, "target=any", f"{RAISING_TARGET} assume-finite=true"]
     print("In brackets: the ratio to the faster of the loop and `associative_scan`, and whether the loop was kept.\n")
     header = ["Recurrence", "Shape", "Copy", "Loop", "`associative_scan`", *(f"`{o}`" for o in option_sets)]
     print_table(header, recurrence_rows(cases, option_sets))

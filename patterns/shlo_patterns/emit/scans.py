@@ -14,10 +14,11 @@ from shlo_patterns.core.constants import dense_attribute
 from shlo_patterns.core.dims import GatherDims
 from shlo_patterns.core.identities import identity_of
 from shlo_patterns.core.tensor import Scalar, Tensor
-from shlo_patterns.core.types import DYNAMIC, I32, I64
+from shlo_patterns.core.types import BOOL, DYNAMIC, I32, I64
 from shlo_patterns.emit.layout import reshaped
 
 FormName = Literal["tree", "blocked", "reduce-window", "chlo"]
+_FEWEST_SHUFFLED = 16
 
 
 class Monoid(NamedTuple):
@@ -58,6 +59,8 @@ class Form:
     """How many neighbours a level of the scan composes."""
     masked: bool = False
     """Whether the first level runs each block with selects, at more work, in place of interleaving columns."""
+    shuffled: int = 0
+    """A level of at most this many blocks is the last, and is scanned by `_prefixes_by_shuffles`."""
 
     def __str__(self) -> str:
         return f"blocks of {self.block}" if self.name == "blocked" else self.name
@@ -69,7 +72,7 @@ def every_state(b: Builder, form: Form, functions: StepFunctions, count: int, in
         return b.elementwise(monoid.kind, initial, _reduce_window(b, monoid, count))
     if form.name == "chlo" and count > 1 and _tensors(functions.closed(initial)):
         return _prefixes_by_chlo(b, functions.closed(initial), count).apply(initial)
-    return _blocked(b, functions, count, initial, form.block, masked=form.masked)
+    return _blocked(b, functions, count, initial, form.block, masked=form.masked, shuffled=form.shuffled)
 
 
 def last_state(b: Builder, form: Form, functions: StepFunctions, count: int, initial: Tensor) -> Tensor:
@@ -79,6 +82,9 @@ def last_state(b: Builder, form: Form, functions: StepFunctions, count: int, ini
         return b.elementwise(monoid.kind, initial, total.reshape([1, *total.shape]))
     rest: list[StepFunctions] = []
     while count >= form.block:
+        if _gains_by_shuffles(functions, count, form.shuffled):
+            functions, count = _part(_prefixes_by_shuffles(b, functions.closed(initial), count), count - 1, count), 1
+            break
         whole = count - count % form.block
         rest = [*columns(_part(functions, whole, count), count - whole), *rest]
         count //= form.block
@@ -108,7 +114,14 @@ def running(b: Builder, x: Tensor, dim: int, kind: str) -> Tensor:
 
 
 def _blocked(
-    b: Builder, functions: StepFunctions, count: int, initial: Tensor, size: int, *, masked: bool = False
+    b: Builder,
+    functions: StepFunctions,
+    count: int,
+    initial: Tensor,
+    size: int,
+    *,
+    masked: bool = False,
+    shuffled: int = 0,
 ) -> Tensor:
     """Composes each block's steps, scans the blocks, and then runs each block from the state before it.
 
@@ -117,9 +130,11 @@ def _blocked(
     """
     if count <= size:
         return b.concatenate(_run(columns(functions, count), initial), 0)
+    if _gains_by_shuffles(functions, count, shuffled):
+        return _prefixes_by_shuffles(b, functions.closed(initial), count).apply(initial)
     shape, blocks = initial.shape[1:], -(-count // size)
     functions = padded(b, functions, blocks * size - count)
-    ends = _blocked(b, functions.blocks(size), blocks, initial, size)
+    ends = _blocked(b, functions.blocks(size), blocks, initial, size, shuffled=shuffled)
     starts = b.concatenate([initial, ends[:-1]], 0)
     if masked:
         grid = _run_masked(b, columns(functions, size), starts)
@@ -177,11 +192,38 @@ def _reduce_window(b: Builder, monoid: Monoid, count: int) -> Tensor:
     return b.results(b.create("stablehlo.reduce_window", [values, start], [values.value.type], attributes, [body]))[0]
 
 
+def _gains_by_shuffles(functions: StepFunctions, count: int, most: int) -> bool:
+    return _FEWEST_SHUFFLED <= count <= most and any(x.shape[0] > 1 for x in _tensors(functions))
+
+
+def _prefixes_by_shuffles(b: Builder, functions: StepFunctions, count: int) -> StepFunctions:
+    """The composition of each step with all before it, by levels that are all alike, so that XLA compiles only one.
+
+    This is the scan of Hillis and Steele, in n log n work. Each level composes a step with its neighbour and then
+    moves the even places in front of the odd ones. So the next level's neighbours were twice as far apart, in twice
+    as many runs, and the last level restores the order.
+    """
+    levels = (count - 1).bit_length()
+    size = 1 << levels
+    functions = padded(b, _spread(functions, count), size - count)
+    for level in range(levels):
+        starts_run = b.constant(np.arange(size) % (size >> level) == 0, BOOL)
+        composed = functions.map(lambda x: b.concatenate([x[:1], x[:-1]], 0)).then(functions)
+        pairs = zip(_tensors(functions), _tensors(composed), strict=True)
+        parts = [b.select(starts_run.broadcast(x.shape, [0]), x, y) for x, y in pairs]
+        functions = _made_of(functions, [b.concatenate([x[::2], x[1::2]], 0) for x in parts])
+    return _part(functions, 0, count)
+
+
+def _spread(functions: StepFunctions, count: int) -> StepFunctions:
+    """In the shapes of their compositions, which may spread a part over more lanes."""
+    shapes = iter([x.shape[1:] for x in _tensors(functions.then(functions))])
+    return functions.map(lambda x: x.broadcast([count, *next(shapes)]))
+
+
 def _prefixes_by_chlo(b: Builder, functions: StepFunctions, count: int) -> StepFunctions:
     """The composition of each step with all before it."""
-    # Composing may spread a part over more lanes, and a carry must keep its type.
-    shapes = iter([x.shape[1:] for x in _tensors(functions.then(functions))])
-    functions = functions.map(lambda x: x.broadcast([count, *next(shapes)]))
+    functions = _spread(functions, count)
     inputs, firsts = _tensors(_part(functions, 1, count)), _tensors(_part(functions, 0, 1))
     inits = [x.reshape(x.shape[1:]) for x in firsts]
 

@@ -36,8 +36,8 @@ def choose_form(algebra: Algebra, loop: Loop, options: ScanOptions) -> Form:
     if options.form in ("tree", "chlo"):
         return Form(options.form)
     layout = algebra.layout
-    if algebra.is_costly_to_repeat:
-        return Form("tree")
+    if form := algebra.preferred_form(loop.steps):
+        return form
     if layout.order > 1:
         return Form("blocked", 4)
     if options.target == "gpu":

@@ -17,6 +17,8 @@ from shlo_patterns.scan.batching.values import BatchedValues
 from shlo_patterns.scan.options import ScanOptions
 
 _EXACT = ("maximum", "minimum", "select", Kind.CHOOSE)
+_MOST_SHUFFLES = 12
+"""Each has a constant with a bit for each block."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +77,9 @@ class Algebra(abc.ABC):
         """Whether the built steps are a `Monoid`."""
         return False
 
-    @property
-    def is_costly_to_repeat(self) -> bool:
-        """Whether to keep to blocks of 2. XLA computes each state of a block anew from the block's first."""
-        return False
+    def preferred_form(self, steps: int) -> Form | None:
+        """The form for `form=auto`, if it is not that of an affine step."""
+        return None
 
     @property
     def elements(self) -> int:
@@ -93,6 +94,15 @@ class Algebra(abc.ABC):
     def extra_loop_time(self) -> float:
         """The nanoseconds by which a step of the loop takes longer on a CPU than one of a running sum."""
         return 0.0
+
+
+def short_tree(steps: int) -> Form:
+    """For steps that take much code to compose, since XLA compiles each level of a tree apart.
+
+    Blocks of 2 have the fewest compositions for their depth. The shuffles may add as many as the tree has.
+    """
+    most = max((1 << n for n in range(_MOST_SHUFFLES + 1) if n << n <= steps), default=0)
+    return Form("tree", shuffled=most)
 
 
 def accumulator(component: Component) -> DType:

@@ -18,7 +18,7 @@ from shlo_patterns.emit.scans import Form, folded
 from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, SemiringOps
 from shlo_patterns.scan.algebras.affine.derivation import derive
 from shlo_patterns.scan.algebras.affine.steps import Affine
-from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
+from shlo_patterns.scan.algebras.algebra import Algebra, accumulator, short_tree
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.log_forms import LOG_ADD, LogForms
 from shlo_patterns.scan.algebras.restepping import number_in, with_afters
@@ -45,9 +45,8 @@ class LogSemiring(Algebra):
             return None
         return cls(component, layout, options, accumulator(component), with_afters(component, values))
 
-    @property
-    def is_costly_to_repeat(self) -> bool:
-        return self.layout.order == 1
+    def preferred_form(self, steps: int) -> Form:
+        return short_tree(steps)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 30.0 if self.layout.order == 1 else 9.0 * self.layout.order

@@ -24,7 +24,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, F32, F64
 from shlo_patterns.emit.scans import Form, folded
-from shlo_patterns.scan.algebras.algebra import Algebra, accumulator
+from shlo_patterns.scan.algebras.algebra import Algebra, accumulator, short_tree
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.polynomials import Polynomial, Rational, product
 from shlo_patterns.scan.algebras.restepping import number_in
@@ -73,6 +73,9 @@ class Moebius(Algebra):
     def inaccuracy(self) -> str:
         is_narrow = self.dtype == self.component.states[0].before.dtype == F32
         return "products of its matrices in f32 may cancel, and be far less accurate than the loop" * is_narrow
+
+    def preferred_form(self, steps: int) -> Form:
+        return short_tree(steps)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 20.0

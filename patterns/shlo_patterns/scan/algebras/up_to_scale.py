@@ -16,7 +16,7 @@ from shlo_patterns.analysis.loops.graph import Graph, Node
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, I32
 from shlo_patterns.emit.scans import Form, StepFunctions, every_state
-from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
 from shlo_patterns.scan.algebras.clamped import Clamp
 from shlo_patterns.scan.algebras.lanes import StateLayout, unbroadcast_node
 from shlo_patterns.scan.algebras.packing import pack, unpack
@@ -74,6 +74,9 @@ class UpToScale(Algebra):
         given = {state.before: x.astype(state.before.dtype) for state, x in parts}
         afters = evaluated(values, self.component, given, [state.after for state in states], lambda x: x[-rows:])
         return pack(b, self.layout, [after.astype(self.dtype) for after in afters])
+
+    def preferred_form(self, steps: int) -> Form:
+        return short_tree(steps)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 40.0

@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 from jax import lax
+from jax._src.interpreters import mlir as jax_mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import func, stablehlo
 
 from shlo_passes.toolchain.reading import read_module
 from shlo_passes.toolchain.source import source_from
@@ -18,6 +21,28 @@ _TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1, "float32": 1e-4, "complex64": 
 def module_of(function, *inputs):
     with jax.enable_x64(any(np.asarray(x).dtype.name in ("float64", "int64", "uint64") for x in inputs)):
         return jax.jit(function, keep_unused=True).lower(*inputs).as_text()
+
+
+def exported_module(function, specs):
+    """The module for arguments that are spelled as for `drawn`, with a letter for each symbolic size."""
+    scope, arguments = jax.export.SymbolicScope(), []
+    for name, sizes in (spec.split(":") for spec in specs):
+        shape = jax.export.symbolic_shape(sizes.replace("x", ","), scope=scope)
+        arguments.append(jax.ShapeDtypeStruct(shape, drawn(name, np.random.default_rng(0)).dtype))
+    return jax.export.export(jax.jit(function, keep_unused=True))(*arguments).mlir_module()
+
+
+def at_sizes_of(text, inputs):
+    """A module with dynamic shapes, made static as JAX does before it compiles one."""
+    with jax_mlir.make_ir_context(), ir.Location.unknown():
+        module = ir.Module.parse(text)
+        inner = ir.SymbolTable(module.operation)["main"]
+        inner.attributes["sym_name"], inner.attributes["sym_visibility"] = map(ir.StringAttr.get, ("dynamic", "private"))
+        types = [ir.RankedTensorType.get(x.shape, t.element_type) for x, t in zip(inputs, inner.type.inputs, strict=True)]
+        main = func.FuncOp("main", (types, inner.type.results), ip=ir.InsertionPoint(module.body))
+        with ir.InsertionPoint(main.add_entry_block()):
+            func.ReturnOp(func.CallOp(inner, [*map(stablehlo.convert, inner.type.inputs, main.arguments)]).results)
+        return str(jax_mlir.refine_polymorphic_shapes(module))
 
 
 def drawn(spec, rng):

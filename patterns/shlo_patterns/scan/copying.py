@@ -51,7 +51,7 @@ class Copier:
         if self.changes(op):
             return self.changed(op, operands, copies)
         if op.name == "func.call" and self._leads_to_change(op):
-            return self._inlined(op, operands)
+            return self.inlined(op, operands)
         if len(op.regions) and self._leads_to_change(op):
             regions = [self.region(region.blocks[0], copies) for region in op.regions]
             return self.with_regions(op, operands, regions)
@@ -64,7 +64,7 @@ class Copier:
         types = [result.type for result in op.results]
         return list(self.b.create(op.name, operands, types, attributes_of(op), regions).results)
 
-    def _inlined(self, call: Operation, arguments: Sequence[Value]) -> list[Value]:
+    def inlined(self, call: Operation, arguments: Sequence[Value]) -> list[Value]:
         self._inlined_calls += 1
         if self._depth == _MAX_CALL_DEPTH or self._inlined_calls > _MAX_INLINED_CALLS:
             raise Decline("its calls are recursive, or too many to inline")

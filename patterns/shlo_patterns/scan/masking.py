@@ -93,7 +93,7 @@ class ChunkLoop(MaskLoop):
         loop = limits.loop
         arrays = {carry.before.shape for carry in loop.changing.values() if is_written(carry)}
         width = max(x.size for x in in_order(c.after for c in loop.carries) if x.varies and x.shape not in arrays)
-        if (chunk := min(_CHUNK_ELEMENTS // max(width, 1), _LONGEST_CHUNK)) < _SHORTEST_CHUNK:
+        if (chunk := min(_CHUNK_ELEMENTS >> (max(width, 1) - 1).bit_length(), _LONGEST_CHUNK)) < _SHORTEST_CHUNK:
             raise Decline(f"its steps have no limit, and are too large to run {_SHORTEST_CHUNK} that may not be needed")
         inside = steps_inside_arrays(loop)
         chunk = min(chunk, max(inside or chunk, _SHORTEST_CHUNK))

@@ -26,6 +26,7 @@ from shlo_patterns.scan.masking import ChunkLoop, MaskLoop
 from shlo_patterns.scan.nests import ExposeIndexRanges, SplitCounter
 from shlo_patterns.scan.options import F64Use, ScanOptions
 from shlo_patterns.scan.plan import ScanPlan, plan_for
+from shlo_patterns.scan.symbolic.pattern import RaiseSymbolicBatch
 from shlo_patterns.scan.unrolling import UnrollBoundedLoop
 from shlo_patterns.target.budget import Budget
 from shlo_patterns.target.target import Target
@@ -139,12 +140,12 @@ class ExpandChloScan(Pattern[Operation]):
 
 def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
     raising = RaiseLoop(options)
-    # Hoisting alone is no reason to restate a loop.
+    # Hoisting alone is no reason to restate a loop, and pays only for a batch that is known to be small.
     whole = RaiseLoop(options, hoists=False)
     masking = MaskLoop(whole, options)
     exposing = ExposeIndexRanges([whole, masking])
-    patterns: list[Pattern[Any]] = [raising, masking, SplitCounter([whole]), exposing]
-    patterns.append(ChunkLoop(whole, options, exposing))
+    restating: list[Pattern[Any]] = [masking, SplitCounter([whole]), exposing, ChunkLoop(whole, options, exposing)]
+    patterns = [raising, *restating, RaiseSymbolicBatch([whole, *restating], options)]
     return patterns if options.form == "chlo" else [*patterns, ExpandChloScan(raising)]
 
 
@@ -157,13 +158,15 @@ def loop_removal_patterns(
     f64: F64Use = "never" if lacks_f64 else "for matrices"
     options = ScanOptions(reassociate=reassociate, budget=budget, f64=f64, loops_are_legal=False)
     last_resort = replace(options, is_last_resort=True)
+    safely, at_any_cost = (
+        list[Pattern[Any]]([RaiseLoop(each), MaskLoop(RaiseLoop(each), each)]) for each in (options, last_resort)
+    )
     return [
-        RaiseLoop(options),
-        MaskLoop(RaiseLoop(options), options),
+        *safely,
         UnrollLoop(unroll_limit, budget.ops),
         UnrollBoundedLoop(unroll_limit, budget.ops),
-        RaiseLoop(last_resort),
-        MaskLoop(RaiseLoop(last_resort), last_resort),
+        *at_any_cost,
+        RaiseSymbolicBatch([*safely, *at_any_cost], options),
         ExpandChloScan(None),
     ]
 

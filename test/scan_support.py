@@ -37,8 +37,12 @@ def at_sizes_of(text, inputs):
     with jax_mlir.make_ir_context(), ir.Location.unknown():
         module = ir.Module.parse(text)
         inner = ir.SymbolTable(module.operation)["main"]
-        inner.attributes["sym_name"], inner.attributes["sym_visibility"] = map(ir.StringAttr.get, ("dynamic", "private"))
-        types = [ir.RankedTensorType.get(x.shape, t.element_type) for x, t in zip(inputs, inner.type.inputs, strict=True)]
+        inner.attributes["sym_name"], inner.attributes["sym_visibility"] = map(
+            ir.StringAttr.get, ("dynamic", "private")
+        )
+        types = [
+            ir.RankedTensorType.get(x.shape, t.element_type) for x, t in zip(inputs, inner.type.inputs, strict=True)
+        ]
         main = func.FuncOp("main", (types, inner.type.results), ip=ir.InsertionPoint(module.body))
         with ir.InsertionPoint(main.add_entry_block()):
             func.ReturnOp(func.CallOp(inner, [*map(stablehlo.convert, inner.type.inputs, main.arguments)]).results)

@@ -7,12 +7,12 @@ value of that semiring less some shifts, or as the exponential of one, until the
 import math
 from typing import NamedTuple
 
+from shlo_patterns.analysis.loops.axes import passed_through, unbroadcast_node
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node, picked_operands
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.analysis.loops.reading import Reader
 from shlo_patterns.core.constants import constant_array
-from shlo_patterns.scan.algebras.lanes import passed_through, unbroadcast_node
 from shlo_patterns.scan.algebras.restepping import number_in
 
 LOG_ADD = "logaddexp"

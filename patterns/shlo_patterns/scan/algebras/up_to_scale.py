@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from shlo_patterns.analysis.loops.axes import unbroadcast_node
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Graph, Node
 from shlo_patterns.core.tensor import Tensor
@@ -18,7 +19,7 @@ from shlo_patterns.core.types import BOOL, I32
 from shlo_patterns.emit.scans import Form, StepFunctions, every_state
 from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
 from shlo_patterns.scan.algebras.clamped import Clamp
-from shlo_patterns.scan.algebras.lanes import StateLayout, unbroadcast_node
+from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.packing import pack, unpack
 from shlo_patterns.scan.algebras.restepping import evaluated, with_afters
 from shlo_patterns.scan.batching.values import BatchedValues

@@ -130,7 +130,9 @@ class Generalizer:
             case "dynamic_slice" if DYNAMIC in shape_from(window := sizes()):
                 return _dynamic_slice(b, b.tensor(operands[0]), [*map(b.tensor, operands[1:])], window)
             case "gather":
-                return GatherDims.from_op(op).build(b, *map(b.tensor, operands), sizes("slice_sizes"))
+                return GatherDims.from_op(op).build(
+                    b, b.tensor(operands[0]), b.tensor(operands[1]), sizes("slice_sizes")
+                )
         return None
 
 

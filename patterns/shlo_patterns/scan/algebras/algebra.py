@@ -99,9 +99,9 @@ class Algebra(abc.ABC):
 def short_tree(steps: int) -> Form:
     """For steps that take much code to compose, since XLA compiles each level of a tree apart.
 
-    Blocks of 2 have the fewest compositions for their depth. The shuffles may add as many as the tree has.
+    Blocks of 2 have the fewest compositions for their depth. The shuffles may add a quarter to their work.
     """
-    most = max((1 << n for n in range(_MOST_SHUFFLES + 1) if n << n <= steps), default=0)
+    most = max((1 << n for n in range(_MOST_SHUFFLES + 1) if 4 * n << n <= steps), default=0)
     return Form("tree", shuffled=most)
 
 

@@ -20,7 +20,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, DType
 from shlo_patterns.emit.layout import reshaped
 from shlo_patterns.emit.scans import Form, StepFunctions, folded
-from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.packing import pack, unpack
 from shlo_patterns.scan.algebras.restepping import evaluated
@@ -60,6 +60,9 @@ class Automaton(Algebra):
     @property
     def elements(self) -> int:
         return self.layout.lane_count * self.bottleneck.count
+
+    def preferred_form(self, steps: int) -> Form | None:
+        return short_tree(steps) if self.bottleneck.count <= _MOST_SELECTS else None
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 12.0 if self.bottleneck.count <= _MOST_SELECTS else 5.0

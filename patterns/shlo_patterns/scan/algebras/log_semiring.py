@@ -77,7 +77,12 @@ class NormalizedLog(UpToScale):
         return cls(component, layout, options, accumulator(component), linear)
 
     def build(self, values: BatchedValues) -> Centred:
-        return Centred(_derived(self.linear.component, self.layout, self.dtype, values))
+        steps = _derived(self.linear.component, self.layout, self.dtype, values)
+        matrix = steps.coefficient
+        assert isinstance(matrix, Coefficient) and matrix.value is not None
+        if matrix.live is not None:  # The normalization takes a NaN to every element anyway.
+            matrix = Coefficient(steps.ops, values.b.select(matrix.live, matrix.value, -math.inf))
+        return Centred(dataclasses.replace(steps, coefficient=matrix))
 
 
 def _has_offset(node: Node, component: Component) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Self
@@ -14,11 +14,9 @@ from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, picked_operand
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.analysis.loops.windows import repeated_scalar
-from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
 from shlo_patterns.scan.algebras.affine.coefficients import Coefficient
-from shlo_patterns.scan.algebras.affine.steps import Affine
-from shlo_patterns.scan.algebras.affine.wide_floats import EXPONENT_LIMIT, FULL_SPAN
+from shlo_patterns.scan.algebras.directions import Direction
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.restepping import number_in
 from shlo_patterns.scan.algebras.semirings import AFFINE
@@ -53,9 +51,11 @@ class NormalizedLinear(UpToScale):
         return self.affine.inaccuracy
 
     def build(self, values: BatchedValues) -> Direction:
-        # Without its normalization the state leaves the range of any type, so the guards stay on.
-        guarded = dataclasses.replace(self.options, assume_finite=False)
-        return Direction(dataclasses.replace(self.affine, options=guarded, constant=None).build(values))
+        # One step stays in range as the loop's does, and `Direction` guards the products.
+        unguarded = dataclasses.replace(self.options, assume_finite=True)
+        matrix = dataclasses.replace(self.affine, options=unguarded, constant=None).build(values).coefficient
+        assert isinstance(matrix, Coefficient)
+        return Direction.of(matrix)
 
 
 class _Homogeneous(NamedTuple):
@@ -131,53 +131,3 @@ def _homogeneous(node: Node, kinds: dict[Node, _Homogeneous | None]) -> _Homogen
         return None
     sign = x.sign if all(y.sign == x.sign for y in own) and (kind != "reduce maximum" or x.sign == 1) else 0
     return _Homogeneous(x.degree, sign, all(y.is_positive for y in own) and kind not in ("subtract", "negate"))
-
-
-@dataclass(frozen=True)
-class Direction:
-    """Linear steps on a state whose scale does not matter. It is kept at 1 in its largest element."""
-
-    steps: Affine
-
-    def map(self, move: Callable[[Tensor], Tensor]) -> Direction:
-        return Direction(self.steps.map(move))
-
-    def then(self, later: Direction) -> Direction:
-        return Direction._rescaled(self.steps.then(later.steps))
-
-    def blocks(self, size: int) -> Direction:
-        return Direction._rescaled(self.steps.blocks(size))
-
-    def closed(self, state: Tensor) -> Direction:
-        return Direction(self.steps.closed(state))
-
-    def apply(self, state: Tensor) -> Tensor:
-        ops, matrix, rank = self.steps.ops, self.steps.coefficient, state.rank
-        assert isinstance(matrix, Coefficient)
-        if matrix.exponent is None:
-            state = self.steps.apply(state)
-        else:
-            terms = matrix.times(Coefficient(ops, ops.with_dimension(state, -2), span=FULL_SPAN))
-            vector = _largest_near_one(terms.total({rank: self.steps.order}, rank + 1).closed(), 1)
-            state = vector.scale(ops.b.full([1] * rank, 1, state.dtype))
-        return state / ops.with_dimension(ops.b.reduce(abs(state), "maximum", 0, [rank - 1]), -1)
-
-    def as_monoid(self) -> None:
-        return None
-
-    @staticmethod
-    def _rescaled(steps: Affine) -> Direction:
-        assert isinstance(steps.coefficient, Coefficient)
-        return Direction(dataclasses.replace(steps, coefficient=_largest_near_one(steps.coefficient.closed(), 2)))
-
-
-def _largest_near_one(x: Coefficient, last_dims: int) -> Coefficient:
-    """Wide floats over a power of two that those along the last dimensions share."""
-    assert x.value is not None and x.exponent is not None
-    b, rank = x.ops.b, x.value.rank
-    counts = b.not_equal(x.value, 0) if x.live is None else b.not_equal(x.value, 0) & x.live
-    top = b.reduce(
-        b.select(counts, x.exponent, -EXPONENT_LIMIT), "maximum", -EXPONENT_LIMIT, range(rank - last_dims, rank)
-    )
-    exponent = b.select(counts, x.exponent - top.reshape([*top.shape, *[1] * last_dims]), 0)
-    return dataclasses.replace(x, exponent=exponent, factors=())

@@ -14,12 +14,14 @@ from typing import Self
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Graph, Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import F32, F64
 from shlo_patterns.emit.scans import Form, columns, folded
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
-from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, SemiringOps
 from shlo_patterns.scan.algebras.affine.steps import Affine
-from shlo_patterns.scan.algebras.algebra import Algebra
+from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
+from shlo_patterns.scan.algebras.growing_steps import CappedAffine, WideAffine
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.restepping import number_in, with_afters
 from shlo_patterns.scan.batching.values import BatchedValues
@@ -49,11 +51,16 @@ class ScaledClamp(Algebra):
         affine = AffineAlgebra.recognize(with_afters(component, [step.affine[after]]), layout, loop, options)
         if not isinstance(affine, AffineAlgebra):
             return None
-        return cls(component, layout, options, affine.dtype, affine, step.ends[after], frozenset(step.sides))
+        found = cls(component, layout, options, affine.dtype, affine, step.ends[after], frozenset(step.sides))
+        is_capped = not found._fades and affine.dtype == F32 and options.f64 == "freely" and not options.assume_finite
+        return replace(found, dtype=F64) if is_capped else found
 
     @property
     def caveat(self) -> str:
         return self.affine.caveat
+
+    def preferred_form(self, steps: int) -> Form | None:
+        return None if self._fades else short_tree(steps)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 8.0 if self._fades else 30.0
@@ -68,10 +75,12 @@ class ScaledClamp(Algebra):
         low, high = b.minimum(*ends), b.maximum(*ends)
         if self._fades:
             keeps_low, keeps_high = (side in self.sides for side in ("maximum", "minimum"))
-            return Clamped(self.affine.build(values), low if keeps_low else None, high if keeps_high else None, True)
-        steps = replace(self.affine, constant=None).build(values)
-        may_overflow = steps.offset is not None and steps.ops.guarded
-        return Clamped(WideAffine.of(steps) if may_overflow else steps, low, high, False)
+            return Clamped(b, self.affine.build(values), low if keeps_low else None, high if keeps_high else None)
+        if self.dtype != self.affine.dtype:
+            unguarded = replace(self.options, assume_finite=True)
+            steps = replace(self.affine, options=unguarded, dtype=F64, product_dtype=None, constant=None).build(values)
+            return Clamped(b, CappedAffine.of(steps, low.rank), low, high)
+        return Clamped(b, WideAffine.of(replace(self.affine, constant=None).build(values), low.rank), low, high)
 
 
 class _Step:
@@ -138,63 +147,28 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class WideAffine:
-    """An affine step whose offset is a wide float too. Clamps keep a state finite while both of these overflow."""
-
-    coefficient: Coefficient
-    offset: Coefficient
-
-    @classmethod
-    def of(cls, steps: Affine) -> WideAffine:
-        assert isinstance(steps.coefficient, Coefficient)
-        return cls(steps.coefficient, Coefficient(steps.ops, steps.offset, span=steps.ops.input_span))
-
-    @property
-    def ops(self) -> SemiringOps:
-        return self.offset.ops
-
-    def map(self, move: Callable[[Tensor], Tensor]) -> WideAffine:
-        return WideAffine(self.coefficient.map(move), self.offset.map(move))
-
-    def then(self, later: WideAffine) -> WideAffine:
-        return WideAffine(later.coefficient.times(self.coefficient).closed(), later._applied(self.offset).closed())
-
-    def closed(self, state: Tensor) -> WideAffine:
-        return WideAffine(self.coefficient.closed(), self.offset.closed())
-
-    def apply(self, state: Tensor) -> Tensor:
-        ops = self.ops
-        result = self._applied(Coefficient(ops, state, span=ops.input_span))
-        return result.scale(ops.b.full([1] * state.rank, 1, state.dtype))
-
-    def _applied(self, x: Coefficient) -> Coefficient:
-        return self.coefficient.times(x).plus(self.offset, x.parts[0].rank)
-
-
-@dataclass(frozen=True)
 class Clamped:
-    affine: Affine | WideAffine
+    b: Builder
+    affine: Affine | CappedAffine | WideAffine
+    """An `Affine` has a positive coefficient. With any other, both ends are there."""
     low: Tensor | None
     high: Tensor | None
-    rises: bool
-    """Whether the coefficient is known to be positive. If not, both ends are there."""
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Clamped:
         affine = self.affine.map(move)
-        low, high = (None if end is None else move(end) for end in (self.low, self.high))
-        return Clamped(affine, low, high, self.rises)
+        return Clamped(self.b, affine, *(None if end is None else move(end) for end in (self.low, self.high)))
 
     def then(self, later: Clamped) -> Clamped:
-        return Clamped(self.affine.then(later.affine), *later._images(self.low, self.high), self.rises)  # type: ignore[arg-type]
+        return Clamped(self.b, self.affine.then(later.affine), *later._images(self.low, self.high))  # type: ignore[arg-type]
 
     def blocks(self, size: int) -> Clamped:
-        if isinstance(self.affine, WideAffine):
+        if not isinstance(self.affine, Affine):
             return folded(self, size)
         first, *others = columns(self, size)
         low, high = first.low, first.high
         for step in others:
             low, high = step._images(low, high)
-        return Clamped(self.affine.blocks(size), low, high, self.rises)
+        return Clamped(self.b, self.affine.blocks(size), low, high)
 
     def closed(self, state: Tensor) -> Clamped:
         return replace(self, affine=self.affine.closed(state))
@@ -206,18 +180,15 @@ class Clamped:
         return None
 
     def _clamped(self, x: Tensor) -> Tensor:
-        b = self.affine.ops.b
-        x = x if self.low is None else b.maximum(x, self.low)
-        return x if self.high is None else b.minimum(x, self.high)
+        x = x if self.low is None else self.b.maximum(x, self.low)
+        return x if self.high is None else self.b.minimum(x, self.high)
 
     def _images(self, low: Tensor | None, high: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
-        if self.rises or low is None or high is None:
+        b, affine, images = self.b, self.affine, []
+        if isinstance(affine, Affine) or low is None or high is None:
             return None if low is None else self.apply(low), None if high is None else self.apply(high)
-        b, coefficient, images = self.affine.ops.b, self.affine.coefficient, []
-        assert isinstance(coefficient, Coefficient)
         for end in low, high:
             # An infinite end is no end at all, whatever a factor of zero or an offset that has overflowed makes of it.
-            is_open = b.equal(abs(end), math.inf) & (True if coefficient.live is None else coefficient.live)
-            turned = b.select(coefficient.filled(end.rank) < 0, -end, end)
-            images.append(self._clamped(b.select(is_open, turned, self.affine.apply(end))))
+            is_open = b.equal(abs(end), math.inf) & (True if affine.live is None else affine.live)
+            images.append(self._clamped(b.select(is_open, affine.turned(end), affine.apply(end))))
         return b.minimum(*images), b.maximum(*images)

@@ -32,6 +32,11 @@ def exported_module(function, specs):
     return jax.export.export(jax.jit(function, keep_unused=True))(*arguments).mlir_module()
 
 
+def with_sizes(spec, sizes):
+    name, shape = spec.split(":")
+    return f"{name}:{'x'.join(str(sizes.get(size, size)) for size in shape.split('x'))}"
+
+
 def at_sizes_of(text, inputs):
     """A module with dynamic shapes, made static as JAX does before it compiles one."""
     with jax_mlir.make_ir_context(), ir.Location.unknown():

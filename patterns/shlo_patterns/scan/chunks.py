@@ -49,7 +49,8 @@ def fitted(plan: ScanPlan, options: ScanOptions, measure: Callable[[ScanPlan], F
     shortest = shortest if options.loops_are_legal else max(shortest, -(-steps // _MOST_UNROLLED_CHUNKS))
     while scratch > budget.scratch:
         # Aim at half of the budget, since the carries of the loop over the chunks take memory too.
-        chunk = _dividing(steps, chunk * budget.scratch // (2 * scratch), shortest)
+        longest = chunk * budget.scratch // (2 * scratch)
+        chunk = _dividing(steps, 1 << longest.bit_length() >> 1 if options.has_stand_ins else longest, shortest)
         if chunk < shortest or steps > I32.limits[1]:
             raise Decline(f"{excess}, and chunks of {shortest} steps are too large as well")
         scratch = overlap * measure(replace(plan, loop=replace(plan.loop, steps=chunk))).scratch

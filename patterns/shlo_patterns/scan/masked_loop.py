@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shlo_patterns.analysis.loops.carries import Carry
 from shlo_patterns.analysis.loops.graph import Node, in_order
+from shlo_patterns.analysis.loops.lane_masks import LaneMask
 from shlo_patterns.analysis.loops.limits import StepLimits
 from shlo_patterns.analysis.loops.progressions import wrapped
 from shlo_patterns.core.builder import Builder
@@ -30,7 +31,9 @@ class Masking:
     first: int | None = None
     """If the one free carry is a counter that starts at run time: the earliest value that it may start at."""
     is_first_run: bool = True
-    """False for a chunk, whose counters start anywhere."""
+    """False for a chunk, whose counters start anywhere. It runs only if its first step is taken."""
+    lanes: LaneMask | None = None
+    """If each lane is masked by itself."""
 
 
 def is_written(carry: Carry) -> bool:
@@ -77,12 +80,26 @@ class MaskedLoop:
             values |= layer
         return [*map(self._b.tensor, self._speculator.block(body_of(self._loop.op, region), values.values()))]
 
+    def _counters_of_chunk(self, step: Tensor) -> dict[int, Tensor]:
+        """In closed form, which spares them a scan. The one that counts to the end stops there, so it cannot wrap."""
+        b, test, counters = self._b, self._masking.limits.count_test, {}
+        for slot in self._free:
+            if stride := self._stride(slot):
+                start, taken = self._initials[slot], step.astype(self._initials[slot].dtype)
+                if test and test.carry is self._loop.carries[slot]:
+                    left = BatchedValues(b, range(1), {}).single(test.end) - start
+                    taken = b.select(left < 0, taken, b.minimum(taken, left))  # A long way to go wraps around.
+                counters[slot] = start + taken * wrapped(stride, start.dtype)
+        return counters
+
     def _step(self, step: Tensor, *carries: Tensor) -> list[Tensor]:
         b, (was_running, kept, free) = self._b, self._unpacked(carries)
         if lanes := self._lane_test:  # The counter of each lane has a closed form: it stops at its end.
             slot = self._loop.carries.index(lanes.carry)
             start, end = self._initials[slot], BatchedValues(b, range(1), {}).single(lanes.end)
             free[slot] = b.minimum(start + step.astype(start.dtype), b.maximum(start, end))
+        if not self._masking.is_first_run:
+            free |= self._counters_of_chunk(step)
         [running] = self._run(0, kept, free)
         for slot in free if self._masking.first is not None else ():
             running &= b.compare("GE" if self._stride(slot) == 1 else "LE", free[slot], self._initials[slot])

@@ -14,6 +14,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.core.walking import body_of
 from shlo_patterns.scan.marks import is_finished, mark_finished, user_mark
+from shlo_patterns.scan.masked_lanes import can_run_lanes_on, masked_lanes
 from shlo_patterns.scan.masked_loop import MaskedLoop, Masking, is_written
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.restating import Restatement, is_loop
@@ -23,6 +24,8 @@ _MOST_MASKED_STEPS = 1 << 20
 """A higher limit is a safety net, which says nothing of how long the loop runs."""
 _CHUNK_ELEMENTS, _SHORTEST_CHUNK, _LONGEST_CHUNK = 1 << 18, 64, 4096
 """A loop of one step pays for a whole chunk, so a chunk is about the work that a GPU does in a few launches."""
+_WIDEST_SYMBOLIC_STEP = 1 << 16
+"""A sequence of a symbolic length is seldom short, so its chunks may be larger."""
 
 
 class MaskLoop(Restatement[Masking]):
@@ -61,9 +64,13 @@ class MaskLoop(Restatement[Masking]):
     def _candidates(self, limits: StepLimits, frees: Sequence[frozenset[Node]]) -> Iterable[Masking]:
         steps = limits.most_steps() or 0
         plain = [Masking(limits, steps, free, limits.stays_false(steps)) for free in frees]
-        return sorted([*_from_the_earliest_start(limits), *plain], key=lambda masking: masking.steps)
+        yield from sorted([*_from_the_earliest_start(limits), *plain], key=lambda masking: masking.steps)
+        if limits.lanes and can_run_lanes_on(limits.loop, limits.lanes):
+            yield Masking(limits, steps, frozenset(limits.loop.changing), stays_false=False, lanes=limits.lanes)
 
     def rewrite(self, masking: Masking, b: Builder) -> Sequence[Operand]:
+        if masking.lanes:
+            return masked_lanes(b, masking.limits.loop, masking.lanes, masking.steps)
         return MaskedLoop(b, masking, list(masking.limits.loop.op.operands)).results
 
     def describe(self, masking: Masking) -> str:
@@ -93,11 +100,15 @@ class ChunkLoop(MaskLoop):
         loop = limits.loop
         arrays = {carry.before.shape for carry in loop.changing.values() if is_written(carry)}
         width = max(x.size for x in in_order(c.after for c in loop.carries) if x.varies and x.shape not in arrays)
-        if (chunk := min(_CHUNK_ELEMENTS >> (max(width, 1) - 1).bit_length(), _LONGEST_CHUNK)) < _SHORTEST_CHUNK:
+        chunk = min(_CHUNK_ELEMENTS >> (max(width, 1) - 1).bit_length(), _LONGEST_CHUNK)
+        if width <= _WIDEST_SYMBOLIC_STEP and any(carry.before.is_dynamic for carry in loop.carries):
+            chunk = max(chunk, _SHORTEST_CHUNK)
+        if chunk < _SHORTEST_CHUNK:
             raise Decline(f"its steps have no limit, and are too large to run {_SHORTEST_CHUNK} that may not be needed")
         inside = steps_inside_arrays(loop)
         chunk = min(chunk, max(inside or chunk, _SHORTEST_CHUNK))
-        yield from (Masking(limits, chunk, free, stays_false=False, is_first_run=False) for free in frees)
+        counts = limits.count_test is not None and not limits.lanes
+        yield from (Masking(limits, chunk, free, stays_false=counts, is_first_run=False) for free in frees)
         # A state that lives in an array needs indices that are known, which only the first chunk has.
         if inside and inside <= _MOST_MASKED_STEPS:
             yield from (Masking(limits, inside, free, limits.stays_false(inside)) for free in frees)

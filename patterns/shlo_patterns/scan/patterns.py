@@ -140,13 +140,19 @@ class ExpandChloScan(Pattern[Operation]):
 
 def scan_patterns(options: ScanOptions) -> list[Pattern[Any]]:
     raising = RaiseLoop(options)
-    # Hoisting alone is no reason to restate a loop, and pays only for a batch that is known to be small.
-    whole = RaiseLoop(options, hoists=False)
+    # The body of a `chlo.scan` cannot see a size from outside.
+    symbolic = replace(options, has_stand_ins=True, form="blocked" if options.form == "chlo" else options.form)
+    # Hoisting pays only for a batch that is known to be small.
+    at_stand_ins = [RaiseLoop(symbolic, hoists=False), *_restatements(symbolic)]
+    patterns = [raising, *_restatements(options), RaiseSymbolicBatch(at_stand_ins, options)]
+    return patterns if options.form == "chlo" else [*patterns, ExpandChloScan(raising)]
+
+
+def _restatements(options: ScanOptions) -> list[Pattern[Any]]:
+    whole = RaiseLoop(options, hoists=False)  # Hoisting alone is no reason to restate a loop.
     masking = MaskLoop(whole, options)
     exposing = ExposeIndexRanges([whole, masking])
-    restating: list[Pattern[Any]] = [masking, SplitCounter([whole]), exposing, ChunkLoop(whole, options, exposing)]
-    patterns = [raising, *restating, RaiseSymbolicBatch([whole, *restating], options)]
-    return patterns if options.form == "chlo" else [*patterns, ExpandChloScan(raising)]
+    return [masking, SplitCounter([whole]), exposing, ChunkLoop(whole, options, exposing)]
 
 
 def loop_removal_patterns(
@@ -158,17 +164,19 @@ def loop_removal_patterns(
     f64: F64Use = "never" if lacks_f64 else "for matrices"
     options = ScanOptions(reassociate=reassociate, budget=budget, f64=f64, loops_are_legal=False)
     last_resort = replace(options, is_last_resort=True)
-    safely, at_any_cost = (
-        list[Pattern[Any]]([RaiseLoop(each), MaskLoop(RaiseLoop(each), each)]) for each in (options, last_resort)
-    )
+    at_stand_ins = [x for each in (options, last_resort) for x in _raising(replace(each, has_stand_ins=True))]
     return [
-        *safely,
+        *_raising(options),
         UnrollLoop(unroll_limit, budget.ops),
         UnrollBoundedLoop(unroll_limit, budget.ops),
-        *at_any_cost,
-        RaiseSymbolicBatch([*safely, *at_any_cost], options),
+        *_raising(last_resort),
+        RaiseSymbolicBatch(at_stand_ins, options),
         ExpandChloScan(None),
     ]
+
+
+def _raising(options: ScanOptions) -> list[Pattern[Any]]:
+    return [RaiseLoop(options), MaskLoop(RaiseLoop(options), options)]
 
 
 def _as_marked(loop: Operation, options: ScanOptions) -> ScanOptions:

@@ -1,7 +1,5 @@
 """Loops beyond counted linear recurrences, and their near misses: run-time counts, computed addresses, nests."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +7,7 @@ import pytest
 from jax import lax
 from scan_support import assert_close, drawn, module_of
 
-from support import interpret, op_names, rewritten, tool
+from support import interpret, op_names, rewritten, run_on_xla
 
 fori = lax.fori_loop
 COUNTS = [-2, 1, 7, 40]
@@ -44,6 +42,28 @@ def first_maximum(x, n):
     return fori(0, capped(n), lambda i, h: jnp.where(x[i] > h, x[i], h), -9.0)
 
 
+def nucleus(x, n):
+    return until(lambda i, s: (i < 12) & (s < n / 4), lambda i, s: s + abs(x[i]), 0.0)
+
+
+def first_above(x, n):
+    """Its test reads the array, and its state is a vector."""
+    return until(lambda i, h: (i < 12) & (x[i] < n), lambda i, h: 3 * h[::-1] + x[i], jnp.arange(2))
+
+
+def lanes_that_meet(x):
+    """It is masked as under `vmap`, but a lane reads its neighbour, which may have stopped."""
+
+    def goes_on(carry):
+        return (carry[0] < 9) & (carry[1] < 9)
+
+    def step(carry):
+        i, total = carry
+        return lax.select(goes_on(carry), i + 1, i), lax.select(goes_on(carry), total[::-1] + abs(x), total)
+
+    return lax.while_loop(lambda carry: goes_on(carry).any(), step, (0 * x, 0 * x))
+
+
 def poisoned(x, n):
     """The steps that are not taken would read NaN."""
     x = jnp.where(jnp.arange(12) < n, x, jnp.nan)
@@ -74,7 +94,13 @@ RUN_TIME = {
         "i32:2x12",
         "at most 12",
     ),
-    "top-p": (lambda x, n: until(lambda i, s: (i < 12) & (s < n / 4), lambda i, s: s + abs(x[i]), 0.0), "f32:12", "12"),
+    "top-p": (nucleus, "f32:12", "12"),
+    "top-p under vmap": (lambda x, n: jax.vmap(nucleus, (0, None))(x, n), "f32:3x12", "at most 12"),
+    "exit under two vmaps": (
+        lambda x, n: jax.vmap(jax.vmap(lambda x: first_above(x, n)), 1)(x),
+        "i32:2x3x12",
+        "at most 12",
+    ),
     "overdraft": (
         lambda x, n: until(
             lambda i, c: (i < 12) & (c[0] >= 0), lambda i, c: (c[0] + x[i], c[1].at[i].set(c[0])), (n, x)
@@ -168,6 +194,7 @@ NEAR_MISSES = {
     "add, then assign": (lambda k: each(lambda y, k: y.at[k].add(1).at[-k].set(0), jnp.ones(6, int), k), "i32:19"),
     "decaying buckets": (lambda k: each(lambda y, k: y.at[k].set(3 * y[k] + k), jnp.ones(6, int), k), "i32:19"),
     "first writer": (lambda k: each(lambda y, k: y.at[k].set(jnp.where(y[k], y[k], k)), 0 * k[:6], k), "i32:19"),
+    "lanes that meet": (lanes_that_meet, "i32:3"),
     "rows that overlap": (
         lambda x: nest((0, 4), lambda i: (1, 9), lambda i, j, x: running_sum(5 * i + j, x), x),
         "i32:20",
@@ -222,19 +249,6 @@ def test_near_misses_stay(name):
     assert op_names(after) == op_names(text)
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_a_symbolic_length(reverse):
-    def function(x):
-        return lax.scan(lambda h, x: (3 * h + x,) * 2, jnp.ones(2, int), x, reverse=reverse)
-
-    exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct(jax.export.symbolic_shape("t, 2"), int))
-    after, remarks = rewritten(exported.mlir_module(), "raise-scan")
-    assert "a scatter" in remarks[-1].message
-    raised = dataclasses.replace(exported, mlir_module_serialized=tool("--emit=portable", stdin=after).data)
-    x = drawn("i32:4100x2", np.random.default_rng(0))[: 5 if reverse else None]
-    assert_close([*map(np.asarray, raised.call(x))], [*map(np.asarray, function(x))])
-
-
 def test_a_cpu_keeps_a_loop_that_may_stop_early():
     text = module_of(RUN_TIME["capped"][0], np.ones(12, np.float32), np.int32(0))
     after, remarks = rewritten(text, "raise-scan{target=cpu}")
@@ -246,3 +260,16 @@ def test_a_float_scatter_counts_as_reassociation():
     text = module_of(SCATTERED["segment sum"][0], np.ones(9, np.int32), np.ones((9, 2), np.float32))
     _, [remark] = rewritten(text, "raise-scan{reassociate=false}")
     assert "a scatter may reorder" in remark.message
+
+
+@pytest.mark.parametrize("order", [np.sort, np.asarray])
+def test_few_rows_assigned_in_a_long_array(order):
+    def function(k, x):
+        return each(lambda y, k, x: y.at[k].set(x), jnp.zeros(20_000, int), k, x)
+
+    k, x = order(np.int32([7, 19_999, 7, 20_000, 3, 19_999, 7])), np.arange(1, 8, dtype=np.int32)
+    text = module_of(function, k, x)
+    after, _ = rewritten(text, "raise-scan")
+    assert not loops_in(after)
+    for rows in k, np.arange(7, dtype=np.int32)[::-1]:
+        assert_close(run_on_xla(after, rows, x), run_on_xla(text, rows, x))

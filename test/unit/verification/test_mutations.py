@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 from jax.nn import logsumexp
+from scan_support import exported_module
 
 import shlo_patterns
 from support import EXAMPLES, tool
@@ -60,6 +61,14 @@ def flat_nest(x):
 
 def raising(function, *specs):
     return lambda: (jax_module(function, *specs), "--raise-scan")
+
+
+def symbolic(function, *specs):
+    return lambda: (exported_module(function, specs), "--raise-scan")
+
+
+def tripled(x):
+    return jax.lax.scan(lambda h, x: (3 * h + x,) * 2, x[0], x)[1]
 
 
 def windows(op):
@@ -126,6 +135,9 @@ PROGRAMS = {
     "wider_states": raising(lambda x: scanned(lambda h, x: jnp.where(h > x, -1.0, 1.0), 0, x), (F, 10)),
     "wider_writes": raising(assigned, (INDEX, 3), (INDEX, 4)),
     "wider_nest": raising(flat_nest, (INDEX, 12)),
+    "wider_lanes": raising(jax.vmap(until_full), (F, 2, 6)),
+    "wider_batch": symbolic(tripled, "i32:11xb"),
+    "wider_length": symbolic(tripled, "i32:n"),
     "torch_remainder": lambda: (torch_remainder("f32"), "--torch-to-stablehlo"),
     "torch_integer_remainder": lambda: (torch_remainder("si64"), "--torch-to-stablehlo"),
     "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),
@@ -185,6 +197,9 @@ FAULTS = {
         "Progression(x.number + low, x.stride)",
         "Progression(x.number + 1, x.stride)",
     ),
+    "a lane that starts again": ("wider_lanes", "[running & passes, ", "[passes, "),
+    "a batch reads the next row": ("wider_batch", "[1], dim, _MAX_DEPTH)", "[1], dim, _MAX_DEPTH) + 1"),
+    "a chunk runs past the end": ("wider_length", "b.minimum(taken, left))", "b.minimum(taken, left - 1))"),
     "remainder of -0": ("torch_remainder", "- 1 < -1", "< 0"),
     "remainder of an exact multiple": ("torch_integer_remainder", "b.not_equal(rest, 0) & b.not", "b.not"),
     "accumulation overwrites": ("torch_accumulate", "old, new) if combine else new", "old, new) if 0 else new"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shlo_patterns.analysis.loops.carries import Carry, LoopGraph
 from shlo_patterns.analysis.loops.graph import Kind, Node, in_order
-from shlo_patterns.analysis.loops.progressions import reduction_kind
+from shlo_patterns.analysis.loops.lane_masks import lane_mask_of
 from shlo_patterns.analysis.loops.ranges import MIRRORED, NEGATED, Range, Ranges, fits
 
 _NO_LIMIT = 1 << 30
@@ -37,8 +37,8 @@ class StepLimits:
 
     def __init__(self, loop: LoopGraph) -> None:
         self.loop, self.ranges = loop, Ranges(loop.reader)
-        self._mask = self._lane_mask(loop.test)
-        self._tests = list(self._conjuncts(self._mask or loop.test, True))
+        self.lanes = lane_mask_of(loop, self.ranges)
+        self._tests = list(self._conjuncts(self.lanes.test if self.lanes else loop.test, True))
         self.counter_tests = [found for test in self._tests for found in self._counter_tests(*test)]
 
     def most_steps(self) -> int | None:
@@ -69,14 +69,20 @@ class StepLimits:
         steady = [test for test in self.counter_tests if not test.end.varies and never_wraps(test)]
         return are_orders and len(varying) == len(steady)
 
-    def lane_test(self, steps: int) -> CounterTest | None:
-        """For a `fori_loop` under `vmap`, in which each lane counts up to an end of its own: that test."""
-        if self._mask is None or len(self._tests) != 1 or len(self.counter_tests) != 1:
+    @property
+    def count_test(self) -> CounterTest | None:
+        """For a `fori_loop`, or a `lax.scan` of a symbolic length: its one test."""
+        if len(self._tests) != 1 or len(self.counter_tests) != 1:
             return None
         [test] = self.counter_tests
+        return test if _counts_up(test) and test.end.dtype == test.carry.before.dtype else None
+
+    def lane_test(self, steps: int) -> CounterTest | None:
+        """For a `fori_loop` under `vmap`, in which each lane counts up to an end of its own: that test."""
+        if self.lanes is None or (test := self.count_test) is None:
+            return None
         reach = self._reach(test, steps)
-        is_plain = _counts_up(test) and test.end.dtype == test.carry.before.dtype
-        return test if is_plain and fits((min(reach), max(reach)), test.end) else None
+        return test if fits((min(reach), max(reach)), test.end) else None
 
     def _reach(self, test: CounterTest, distance: int) -> list[int]:
         return [x + test.offset + moved for x in self.ranges.of(test.carry.initial) for moved in (0, distance)]
@@ -131,27 +137,9 @@ class StepLimits:
         is_equality = node.kind == "compare" and node.direction in ("EQ", "NE")
         return is_equality and node.operands[0].dtype.is_bool and self.ranges.constant(node.operands[1]) is not None
 
-    def _lane_mask(self, test: Node) -> Node | None:
-        """For a loop under `vmap`, which runs while any lane does: the test of each lane.
-
-        A lane that has stopped must stay so. It does if its test reads only its own lane of carries that it holds.
-        """
-        if test.kind != "reduce" or reduction_kind(test) != "or" or self.ranges.constant(test.operands[1]) != 0:
-            return None
-        mask = test.operands[0]
-        for node in in_order([mask], lambda node: node.varies):
-            if node.kind == Kind.VARIABLE:
-                after = self.loop.changing[node].after
-                if after.kind != "select" or after.operands[::2] != (mask, node):
-                    return None
-            elif not node.is_elementwise:
-                return None
-        return mask
-
     def _after(self, carry: Carry) -> Node:
         """The next value of a carry, in a lane that goes on."""
-        after = carry.after
-        return after.operands[1] if after.kind == "select" and after.operands[0] is self._mask else after
+        return carry.after.operands[1] if self.lanes and carry.before in self.lanes.held else carry.after
 
     def _counter_tests(self, node: Node, value: bool) -> Iterator[CounterTest]:
         if node.kind != "compare" or not node.operands[0].dtype.is_integer:

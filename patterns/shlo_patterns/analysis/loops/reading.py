@@ -9,7 +9,7 @@ from shlo_patterns.core.calls import callee
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.ops import LOOPS
-from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, F32, Shape, element_type, shape_of
 from shlo_patterns.core.walking import attribute_names, attributes_of, body_of, free_values, is_pure, producer
 
 _MAX_CALL_DEPTH = 32
@@ -150,14 +150,7 @@ class Reader:
 
     def _node(self, op: Operation, result: Value, operands: list[Node]) -> Node:
         kind, params = _kind_and_params(op, result)
-        # A dynamic array may only be read and written in static windows, and chosen as a whole.
-        wholes = {"dynamic_slice": [], "dynamic_update_slice": operands[:1], "select": operands[1:]}.get(kind)
-        is_dynamic = DYNAMIC in shape_of(result) or any(operand.is_dynamic for operand in operands)
-        if is_dynamic and (
-            wholes is None
-            or any(x.shape != shape_of(result) for x in wholes)
-            or (kind != "select" and operands[1].is_dynamic)
-        ):
+        if not _has_static_step(kind, operands, shape_of(result)):
             raise Decline(f"{named(op)} has a dynamic shape")
         shape, dtype = shape_of(result), element_type(result)
         if kind in ("select", "clamp"):
@@ -168,6 +161,18 @@ class Reader:
                 "select", taken, operands[1], self.graph.spread(self.graph.number(1, dtype), shape)
             )
         return self.graph.make(kind, operands, shape, dtype, params, result)
+
+
+def _has_static_step(kind: str, operands: Sequence[Node], result: Shape) -> bool:
+    """A dynamic array may only be read and written in static windows, and chosen as a whole."""
+    dynamic = [slot for slot, operand in enumerate(operands) if operand.is_dynamic]
+    if not dynamic:
+        return DYNAMIC not in result
+    if kind in ("dynamic_slice", "gather"):
+        return dynamic == [0] and DYNAMIC not in result
+    if kind in ("dynamic_update_slice", "scatter"):
+        return dynamic == [0] and operands[0].shape == result
+    return kind == "select" and operands[1].shape == operands[2].shape == result
 
 
 def captures(op: Operation) -> list[Value]:
@@ -192,6 +197,8 @@ def _kind_and_params(op: Operation, result: Value) -> tuple[str, list[Any]]:
         return kind, [*DotDims.from_op(op), result]
     if kind == "compare":
         return kind, [comparison_direction(op), *["total"] * is_total_order(op)]
+    if kind == "gather":
+        return kind, [op.attributes["dimension_numbers"], op.attributes["slice_sizes"]]
     if kind == "constant":
         return kind, [attributes_of(op).get("value", result)]
     if kind.startswith("chlo.") and all(shape_of(x) == shape_of(result) for x in op.operands) and len(op.results) == 1:

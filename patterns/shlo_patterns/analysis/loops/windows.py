@@ -9,6 +9,7 @@ from shlo_patterns.analysis.loops.ranges import MIRRORED
 from shlo_patterns.analysis.loops.reading import Reader, captures
 from shlo_patterns.analysis.regions import canonical_kind
 from shlo_patterns.core.dims import GatherDims, ScatterDims
+from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.types import DYNAMIC, I32, I64
 from shlo_patterns.core.walking import body_of
 
@@ -41,10 +42,11 @@ class Simplifier:
             case "compare" if node.operands[0].dtype.is_bool and node.direction in ("EQ", "NE"):
                 differ = _renamed(graph, node, "xor", node.operands)
                 return differ if node.direction == "NE" else _renamed(graph, node, "not", [differ])
-            case "gather":
-                return self._gather(node)
-            case "scatter":
-                return self._scatter(node)
+            case "gather" | "scatter":
+                window = self._gather(node) if node.kind == "gather" else self._scatter(node)
+                if window is node and node.operands[0].is_dynamic:
+                    raise Decline(f"{node} touches more than one element along a dynamic dimension")
+                return window
         return node
 
     def _folded(self, node: Node, *, is_start: bool = False) -> Node:
@@ -137,7 +139,8 @@ class Simplifier:
         dropped = (*dims.inserted_window_dims, *dims.input_batching_dims)
         window = [1 if dim in dropped else next(sizes) for dim in range(len(array.shape))]
         one_window = indices.size == len(dims.scatter_dims_to_operand_dims) and math.prod(window) == update.size
-        if not (one_window and update.size and array.size and array.dtype == node.dtype):
+        has_room = array.size or (array.is_dynamic and indices.varies)
+        if not (one_window and update.size and has_room and array.dtype == node.dtype):
             return node
         given = self._index_vector(indices, dims.scatter_dims_to_operand_dims, len(window))
         starts = self._clamped(given, array, window)

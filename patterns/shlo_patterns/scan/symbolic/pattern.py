@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from shlo_patterns.analysis.loops.size_rules import computed_on
 from shlo_patterns.analysis.loops.symbolic_sizes import is_symbolic
@@ -17,6 +17,7 @@ from shlo_patterns.core.types import I32
 from shlo_patterns.core.walking import body_of, free_values, walk
 from shlo_patterns.scan.copying import ops_run_by
 from shlo_patterns.scan.marks import is_finished, user_mark
+from shlo_patterns.scan.masking import MaskLoop
 from shlo_patterns.scan.options import ScanOptions
 from shlo_patterns.scan.symbolic.generalizing import Batch, Generalizer, Unalike
 from shlo_patterns.scan.symbolic.specializing import Specialization
@@ -25,15 +26,22 @@ _STAND_INS = ([(29, 31), (17, 19), (11, 13)], [(41, 43), (59, 61), (71, 73)])
 """For each batch, two sizes that are close enough to get the same plan. If they do not, the next set is tried."""
 
 
+class _StaticBuild(NamedTuple):
+    block: Block
+    """It gives the results of the loop."""
+    specialization: Specialization
+    rewrites: Sequence[Rewrite]
+    """What was done in it. The ops that these name are gone."""
+    relies_on: Sequence[Operation]
+
+
 @dataclass
 class Outcome:
     """What was done to a loop. `rewrite` fills it in, since only a built scan shows whether it fits any batch."""
 
     loop: Operation
-    remarks: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    contracts: list[Contract] = field(default_factory=list)
-    relies_on: list[Operation] = field(default_factory=list)
+    remark: str = ""
+    contract: Contract = field(default_factory=Contract)
 
 
 class RaiseSymbolicBatch(Pattern[Outcome]):
@@ -45,9 +53,7 @@ class RaiseSymbolicBatch(Pattern[Outcome]):
         self._static, self._options = static, options
 
     def concerns(self, op: Operation) -> bool:
-        if self._options.loops_are_legal and is_finished(op):
-            return False
-        return any(map(is_symbolic, _step_values(op)))
+        return not (self._options.loops_are_legal and is_finished(op)) and any(map(is_symbolic, _step_values(op)))
 
     def match(self, op: Operation) -> Outcome:
         if self._options.target == "cpu" and self._options.form == "auto" and not user_mark(op):
@@ -57,60 +63,89 @@ class RaiseSymbolicBatch(Pattern[Outcome]):
         return Outcome(op)
 
     def rewrite(self, outcome: Outcome, b: Builder) -> Sequence[Operand]:
-        for pairs in _STAND_INS:
-            firsts, seconds = zip(*pairs, strict=True)
-            with (
-                contextlib.suppress(Unalike),
-                self._raised(found := Outcome(outcome.loop), firsts) as (block, specialization),
-                self._raised(Outcome(outcome.loop), seconds) as (twin, _),
-            ):
-                sizes = specialization.batch_sizes(b)
-                results = Generalizer(b, [*map(Batch, sizes, pairs)]).block(block, twin)
-                found.remarks.append(f"planned for a symbolic batch of {' by '.join(map(str, seconds[: len(sizes)]))}")
-                vars(outcome).update(vars(found))
-                for warning in found.warnings:
-                    b.warn(warning)
+        with _beside(outcome.loop) as trial:
+            results, [first, *_] = _for_any_batch(outcome, self._static, trial)
+            if type(first.pattern) is not MaskLoop or not outcome.contract.reorders_floats:
+                _adopt(b, trial)
                 return results
-        raise Unalike
+        # No bound holds for a float that decides when a loop stops, so `--verify` must see the masking alone.
+        # The next sweep raises the masked loop.
+        return _for_any_batch(outcome, [first.pattern], b)[0]
 
     def describe(self, outcome: Outcome) -> str:
-        return "; ".join(outcome.remarks)
+        return outcome.remark
 
     def contract(self, outcome: Outcome) -> Contract:
-        return Contract(
-            reorders_floats=any(x.reorders_floats for x in outcome.contracts),
-            assumes_finite=any(x.assumes_finite for x in outcome.contracts),
-            _normwise=any(x._normwise for x in outcome.contracts),
-            relies_on=tuple(dict.fromkeys(outcome.relies_on)),
-        )
-
-    @contextlib.contextmanager
-    def _raised(self, outcome: Outcome, stand_ins: Sequence[int]) -> Iterator[tuple[Block, Specialization]]:
-        """A block beside the loop that gives its results, raised at the stand-ins. It is erased afterwards."""
-        loop, built = outcome.loop, list[Specialization]()
-        b = Builder(host_of(loop).ir.InsertionPoint(loop), loop.location)
-
-        def specialized() -> Sequence[Value]:
-            built.append(Specialization(b, loop, stand_ins))
-            return built[0].results
-
-        def note(rewrite: Rewrite) -> None:
-            inside = set(walk(holder))
-            outcome.relies_on += [op for op in rewrite.contract.relies_on if op not in inside]
-            outcome.remarks.append(rewrite.description)
-            outcome.warnings += rewrite.warnings
-            outcome.contracts.append(rewrite.contract)
-
-        try:
-            holder = b.create("stablehlo.case", [b.constant(0, I32)], loop.results.types, {}, [Region([], specialized)])
-            outcome.relies_on += built[0].relies_on
-            if declined := Driver("raise-scan", observer=note).apply(holder, self._static):
-                raise Decline(declined[-1].message)
-            yield body_of(holder), built[0]
-        finally:
-            for op in reversed(b._created):
-                op.erase()
+        return outcome.contract
 
 
 def _step_values(loop: Operation) -> list[Value]:
     return [value for op in ops_run_by(loop) if not op.name.startswith("func.") for value in computed_on(op)]
+
+
+def _for_any_batch(
+    outcome: Outcome, patterns: Sequence[Pattern[Any]], b: Builder
+) -> tuple[list[Value], Sequence[Rewrite]]:
+    for pairs in _STAND_INS:
+        firsts, seconds = zip(*pairs, strict=True)
+        with (
+            contextlib.suppress(Unalike),
+            _static_build(outcome.loop, patterns, firsts) as build,
+            _static_build(outcome.loop, patterns, seconds) as twin,
+            _beside(outcome.loop) as trial,
+        ):
+            sizes, rewrites = build.specialization.batch_sizes(trial), twin.rewrites
+            results = Generalizer(trial, [*map(Batch, sizes, pairs)]).block(build.block, twin.block)
+            _adopt(b, trial)
+            for warning in (warning for rewrite in rewrites for warning in rewrite.warnings):
+                b.warn(warning)
+            planned = f"planned as if its batch were {' by '.join(map(str, seconds[: len(sizes)]))}"
+            outcome.remark = "; ".join([*(rewrite.description for rewrite in rewrites), planned])
+            outcome.contract = Contract(
+                reorders_floats=any(x.contract.reorders_floats for x in rewrites),
+                assumes_finite=any(x.contract.assumes_finite for x in rewrites),
+                _normwise=any(x.contract._normwise for x in rewrites),
+                relies_on=tuple(dict.fromkeys(build.relies_on)),
+            )
+            return results, rewrites
+    raise Unalike
+
+
+@contextlib.contextmanager
+def _static_build(
+    loop: Operation, patterns: Sequence[Pattern[Any]], stand_ins: Sequence[int]
+) -> Iterator[_StaticBuild]:
+    """Rewrites a copy of the loop at the stand-ins. It lies beside the loop, to see the same values and constants."""
+    copies, rewrites, relies_on = list[Specialization](), list[Rewrite](), list[Operation]()
+
+    def specialized() -> Sequence[Value]:
+        copies.append(Specialization(b, loop, stand_ins))
+        return copies[0].results
+
+    def note(rewrite: Rewrite) -> None:
+        inside = set(walk(holder))
+        relies_on.extend(op for op in rewrite.contract.relies_on if op not in inside)
+        rewrites.append(rewrite)
+
+    with _beside(loop) as b:
+        holder = b.create("stablehlo.case", [b.constant(0, I32)], loop.results.types, {}, [Region([], specialized)])
+        if declined := Driver("raise-scan", observer=note).apply(holder, patterns):
+            raise Decline(declined[-1].message)
+        yield _StaticBuild(body_of(holder), copies[0], rewrites, [*copies[0].relies_on, *relies_on])
+
+
+@contextlib.contextmanager
+def _beside(op: Operation) -> Iterator[Builder]:
+    """A builder whose ops are erased at the end, unless another has adopted them."""
+    b = Builder(host_of(op).ir.InsertionPoint(op), op.location)
+    try:
+        yield b
+    finally:
+        for built in reversed(b._created):
+            built.erase()
+
+
+def _adopt(b: Builder, trial: Builder) -> None:
+    b._created += trial._created
+    b._warnings += trial._warnings
+    trial._created = []

@@ -152,5 +152,7 @@ def _traced(value: Value, numbers: Sequence[int] | None, size: int) -> Iterator[
         elif op.name == "stablehlo.concatenate":
             ends = itertools.accumulate(map(elements, op.operands))
             pending += [(part, wanted[end - elements(part) : end]) for part, end in zip(op.operands, ends, strict=True)]
+        elif op.name == "stablehlo.clamp":  # Its ends come from sizes, which a start of 0 must not make empty.
+            pending.append((op.operands[1], wanted))
         elif op.name != "stablehlo.get_dimension_size":
             pending += [(operand, wanted) for operand in op.operands]

@@ -1,5 +1,6 @@
 """The loops of `scans.py --kinds`: each as people write it, and as they derive it by hand where they do."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -84,6 +85,18 @@ def flat_nest(x):
     return lax.fori_loop(0, width, row, x)
 
 
+def gated(a, x):
+    return states(lambda h, pair: pair[0] * h + pair[1], jnp.zeros_like(x[0]), (a, x))
+
+
+def gated_by_hand(a, x):
+    return lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, x))[1]
+
+
+SYMBOLIC = {"symbolic length": "n, _", "symbolic batch": "_, b"}
+"""The kinds that are exported with symbolic shapes, and those shapes."""
+
+
 def kinds(length):
     """For each name: the loop, the form by hand or None, and the inputs."""
     rng = np.random.default_rng(0)
@@ -96,6 +109,9 @@ def kinds(length):
     return {
         "capped count": (capped_count, None, [x, np.int32(length // 2)]),
         "early exit": (early_exit, None, [x]),
+        "early exit under vmap": (jax.vmap(early_exit, 1), None, [rows]),
+        "symbolic length": (gated, None, [rows, rows[::-1]]),  # `associative_scan` refuses one.
+        "symbolic batch": (gated, gated_by_hand, [rows, rows[::-1]]),
         "running logaddexp": (
             lambda x: states(jnp.logaddexp, -jnp.inf, x),
             lambda x: lax.associative_scan(jnp.logaddexp, x),

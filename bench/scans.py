@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from harness import Program, argument_parser, machine, median_seconds, print_table, stablehlo_of
 from jax import lax
-from loop_kinds import kinds
+from loop_kinds import SYMBOLIC, gated_by_hand, kinds
 
 from shlo_passes import rewrite
 
@@ -24,19 +24,15 @@ def as_loop(step):
     return lambda *xs: lax.scan(lambda h, x: (step(h, *x),) * 2, jnp.zeros_like(xs[-1][0]), xs)[1]
 
 
-def affine_by_hand(a, x):
-    return lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, x))[1]
-
-
 # For each recurrence: its step, the same by hand, and how many sequences it reads.
 RECURRENCES = {
     "running sum": (jnp.add, functools.partial(lax.associative_scan, jnp.add), 1),
-    "average": (lambda h, x: 0.9 * h + 0.1 * x, lambda x: affine_by_hand(jnp.full_like(x, 0.9), 0.1 * x), 1),
-    "gated": (lambda h, a, x: a * h + x, affine_by_hand, 2),
+    "average": (lambda h, x: 0.9 * h + 0.1 * x, lambda x: gated_by_hand(jnp.full_like(x, 0.9), 0.1 * x), 1),
+    "gated": (lambda h, a, x: a * h + x, gated_by_hand, 2),
 }
 IN_PLACE = {
     "scan_sum": lambda x: jnp.concatenate([x[:1], lax.associative_scan(jnp.add, x[1:])]),
-    "scan_doubling": lambda x: jnp.concatenate([x[:1], affine_by_hand(jnp.full_like(x[1:], 2), x[1:])]),
+    "scan_doubling": lambda x: jnp.concatenate([x[:1], gated_by_hand(jnp.full_like(x[1:], 2), x[1:])]),
 }
 
 
@@ -161,12 +157,24 @@ def hoisting_rows(shape):
         yield [name, *milliseconds(times, *texts), f"{times['ours'] / times['by hand']:.2f}"]
 
 
+def exported(function, inputs, shape):
+    return jax.export.export(jax.jit(function))(*jax.export.symbolic_args_specs(inputs, shape)).mlir_module()
+
+
+def refined(text, inputs):
+    """A module at the sizes of some f32 inputs, as XLA needs it."""
+    types = ",".join(f"tensor<{'x'.join(map(str, x.shape))}xf32>" for x in inputs)
+    passes = "refine-shapes", "canonicalize-dynamism", "check-shape-assertions"
+    return rewrite(text, ",".join(f"stablehlo-{name}" for name in (f"refine-arguments{{types='{types}'}}", *passes)))
+
+
 def kind_rows(length, names):
     for name, (loop, by_hand, inputs) in kinds(length).items():
         if names and name not in names:
             continue
-        text = stablehlo_of(loop, *inputs)
+        text = exported(loop, inputs, SYMBOLIC[name]) if name in SYMBOLIC else stablehlo_of(loop, *inputs)
         texts = {"loop": text, "raised": rewrite(text, f"raise-scan{{{RAISING_TARGET}}}")}
+        texts = {rival: refined(text, inputs) for rival, text in texts.items()} if name in SYMBOLIC else texts
         texts |= {"by hand": stablehlo_of(by_hand, *inputs)} if by_hand else {}
         programs = {rival: Program(text, inputs) for rival, text in texts.items()}
         for program in programs.values():

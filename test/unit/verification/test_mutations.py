@@ -137,7 +137,7 @@ PROGRAMS = {
     "wider_nest": raising(flat_nest, (INDEX, 12)),
     "wider_lanes": raising(jax.vmap(until_full), (F, 2, 6)),
     "wider_batch": symbolic(tripled, "i32:11xb"),
-    "wider_length": symbolic(tripled, "i32:n"),
+    "wider_length": symbolic(lambda x: jax.lax.scan(lambda h, x: (h + x, None), 0, x)[0], "i32:n"),
     "torch_remainder": lambda: (torch_remainder("f32"), "--torch-to-stablehlo"),
     "torch_integer_remainder": lambda: (torch_remainder("si64"), "--torch-to-stablehlo"),
     "torch_accumulate": lambda: ((EXAMPLES / "lower-index-put.mlir").read_text(), "--lower-index-put"),

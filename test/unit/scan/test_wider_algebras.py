@@ -37,6 +37,11 @@ def alignment(h, x):
     return jnp.logaddexp(h, jnp.pad(h[:-1], (1, 0), constant_values=-jnp.inf)) + x
 
 
+def shifted_by_hand(h, x):
+    top = jnp.maximum(h, x)
+    return top + jnp.log(jnp.exp(h - top) + jnp.exp(x - top))
+
+
 def normalized(x, norm=lambda x: x.sum(-1, keepdims=True)):
     return x / norm(x)
 
@@ -56,6 +61,14 @@ def kalman(update):
 
 def pivot(h, a, b):
     return a / (3 + b - a * h)
+
+
+def clipped(y, low, high):
+    return jnp.where(y < low, low, jnp.where(y > high, high, y))
+
+
+def position(h, x):
+    return jnp.where((h == 0) & (x > 0), 1.0, jnp.where((h > 0) & (x < -0.5), 0.0, h))
 
 
 def debounced(carry, x):
@@ -79,6 +92,14 @@ RAISED = {
         "forward": (states(forward, np.float32([0, NONE, NONE])), "f32:11x3"),
         "by a dot": (states(forward_by_dot, np.zeros((2, 3), np.float32)), "f32:11x2x3"),
         "masked": (last(lambda h, m, x: jnp.where(m, h, forward(h, x)), ONES), "b:11", "f32:11x3"),
+        "times a mask": (last(lambda h, m, x: m * forward(h, x) + (1.0 - m) * h, ONES), "b:11", "f32:11x3"),
+        "with weights": (states(lambda h, x: logsumexp(h[:, None], 0, b=MOVES) + x, ONES), "f32:11x3"),
+        "by hand": (states(shifted_by_hand, 0.0), "f32:9"),
+        "least less most": (
+            states(lambda h, x: (m := jnp.maximum(h, x)) + jnp.log1p(jnp.exp(jnp.minimum(h, x) - m)), 0.0),
+            "f32:9",
+        ),
+        "plus a softplus": (states(lambda h, x: h + softplus(x - h), 0.0), "f32:9"),
         "alignment": (states(alignment, np.float32([0, NONE, NONE, NONE])), "f32:11x4"),
     },
     "up to a shift": {
@@ -94,6 +115,7 @@ RAISED = {
             "f32:9x2x3",
         ),
         "predicted": (last(lambda h, x: normalized(h * jnp.exp(x)) @ MOVES, ONES), "f32:19x3"),
+        "by its maximum": (states(lambda h, x: normalized(h * x, jnp.max), ONES), "f32:19x3"),
         "power iteration": (states(lambda h, a: normalized(a @ h, jnp.linalg.norm), ONES), "f32:11x3x3"),
     },
     "Möbius": {
@@ -103,22 +125,39 @@ RAISED = {
         "kalman": (states(kalman(lambda p, k, r: (1 - k) * p), (0.0, 1.0)), "f32:19"),
         "joseph form": (states(kalman(lambda p, k, r: (1 - k) ** 2 * p + k * k * r), (0.0, 1.0)), "f32:19"),
         "with gaps": (states(kalman(lambda p, k, r: p - jnp.where(r > 1, k, 0) * p), (0.0, 1.0)), "f32:19"),
+        "times a mask": (states(kalman(lambda p, k, r: (1 - k * (r > 1)) * p), (0.0, 1.0)), "f32:19"),
+        "1x1 matrices": (
+            states(lambda p, c: p + 0.1 - p @ c.T / (c @ p @ c.T + 1) @ c @ p, ONES[:1, None]),
+            "f32:9x1x1",
+        ),
         "infinite variance": (states(lambda p, x: 0.1 + p - p * p / (p + jnp.where(x > 0, jnp.inf, 1)), 1.0), "f32:19"),
         "with resets": (states(lambda h, m, x: jnp.where(m, x, pivot(h, x, x)), np.nan), "b:19", "f32:19"),
     },
     "scaled clamp": {
         "envelope": (states(lambda h, x: jnp.maximum(0.9 * h, abs(x)), 0.0), "f32:41"),
         "by a select": (states(lambda h, x: jnp.where(x < h / 2, x, h / 2), 1.0), "f32:19"),
+        "forgets a NaN": (states(lambda h, x: jnp.where(h / 2 > (y := jnp.log(x)), h / 2, y), np.nan), "f32:19"),
+        "by two selects": (states(lambda h, x: clipped(h / 2 + x, -0.5, 0.5), 0.0), "f32:19"),
         "reservoir": (states(lambda h, x: jnp.clip(0.95 * h + x, 0, 2), ONES), "f32:41x3"),
         "scaled last": (last(lambda h, x: 0.5 * jnp.maximum(h, x) - x, 0.0), "f32:19"),
         "any sign": (states(lambda h, a, x: jnp.maximum(jnp.round(a) * h, x), 0.0), "f32:19", "f32:19"),
         "gated": (states(lambda h, a, x: jnp.clip(h + a * (x - h), -0.5, 0.5), 0.0), "f32:19", "f32:19"),
         "with resets": (states(lambda h, m, x: jnp.where(m, x, jnp.minimum(x - h / 2, 0)), 0.0), "b:19", "f32:19"),
     },
+    "affine": {
+        "complex and real": (states(lambda h, a, x: x - (0.5j * h * a + x) / (2 + a), 0j), "f32:9", "f32:9"),
+    },
     "automaton": {
         "schmitt trigger": (states(lambda h, x: jnp.where(h, x > -0.5, x > 0.5), False), "f32:41"),
         "float levels": (states(lambda h, x: jnp.where(h > x, -0.5, 0.5), ONES), "f32:19x3"),
         "backtracking": (states(lambda h, row: row[h], 2, reverse=True), "i32:19x6"),
+        "position": (states(position, np.float32([0, 1, 0.5])), "f32:19x3"),
+        "padded paths": (
+            states(lambda h, m, rows: jnp.where(m, h, pick(rows, h)), np.arange(2)),
+            "b:19x2",
+            "i32:19x2x6",
+        ),
+        "one-hot": (states(lambda h, row: jax.nn.one_hot(h, 6, dtype=int) @ row, 2), "i32:19x6"),
         "many paths": (states(lambda h, rows: pick(rows, h), np.arange(2)), "i32:19x2x6"),
         "vmap": (jax.vmap(states(lambda h, row: row[h], 2)), "i32:2x19x6"),
         "lexer": (last(lambda h, c: jnp.asarray(LEXER)[h, c], 0), "i32:41"),
@@ -135,7 +174,11 @@ NEAR_MISSES = {
     "with an epsilon": (states(lambda h, x: normalized(h @ MOVES, lambda y: y.sum() + 1e-3), ONES), "f32:9x3"),
     "with an offset": (states(lambda h, x: normalized(h @ MOVES + x), ONES), "f32:9x3"),
     "held in part": (states(lambda h, x: jnp.where(x > 0, h, filtered(h, x)), ONES), "f32:9x3"),
-    "by its maximum": (states(lambda h, x: normalized(h * x, jnp.max), ONES), "f32:9x3"),
+    "blended by any weight": (last(lambda h, m, x: m * forward(h, x) + (1 - m) * h, ONES), "f32:9", "f32:9x3"),
+    "two masks": (last(lambda h, m, n, x: m * forward(h, x) + ~n * h, ONES), "b:9", "b:9", "f32:9x3"),
+    "crossed ends": (states(lambda h, x: clipped(h / 2 + x, 0.5, -0.5), 0.0), "f32:9"),
+    "levels that vary": (states(lambda h, x: jnp.where((h > 0) & (h < x), x, h), 0.0), "f32:9"),
+    "held at an input's address": (states(lambda h, m, row: jnp.where(m, h, row[h + row[0]]), 0), "b:9", "i32:9x5"),
     "newton": (states(lambda h, x: (h + x / h) / 2, 1.0), "f32:9"),
     "leaky relu": (states(lambda h, x: jnp.maximum(h + x, 0.1 * h), 0.0), "f32:9"),
     "clamped and not": (states(lambda h, x: jnp.maximum(0.5 * h, x) - h, 0.0), "f32:9"),
@@ -166,6 +209,14 @@ def test_raised(algebra, name):
     text, inputs = case(function, specs)
     after, [remark] = rewritten(text, "raise-scan")
     assert algebra in remark.message
+    assert_close(interpret(after, *inputs), interpret(text, *inputs))
+
+
+@pytest.mark.parametrize("scan", [states, last])
+def test_upper_levels_are_shuffled(scan):
+    text, inputs = case(scan(lambda h, row: row[h], 2), ["i32:700x3"])
+    after, _ = rewritten(text, "raise-scan")
+    assert "tensor<32xi1>" in after
     assert_close(interpret(after, *inputs), interpret(text, *inputs))
 
 

@@ -27,10 +27,8 @@ class Bottleneck(NamedTuple):
         return math.prod(self.digits)
 
 
-def narrowest_bottleneck(
-    component: Component, widths: Sequence[int], lanes: int, loop: Loop, most: int
-) -> Bottleneck | None:
-    """One of at most `most` values in each lane. `widths` are the numbers of elements that the states have there."""
+def bottlenecks(component: Component, widths: Sequence[int], lanes: int, loop: Loop, most: int) -> list[Bottleneck]:
+    """Those of at most `most` values in each lane. `widths` are the numbers of elements that the states have there."""
     reached = _reachable(component, widths, loop, most)
     ranges, found = Ranges(loop.reader, loop.steps, reached), []
     afters = [state.after for state in component.states]
@@ -42,7 +40,7 @@ def narrowest_bottleneck(
         if _is_discrete(node) and node.size == lanes:
             spans = [ranges.of(node), *_saturating_ranges(component, loop, node, ranges.of(node), most)]
             found += [Bottleneck([node], [(low, high)], [high - low + 1]) for low, high in spans]
-    return min((x for x in found if x.count <= most), key=lambda x: x.count, default=None)
+    return [x for x in found if x.count <= most]
 
 
 def _is_discrete(node: Node) -> bool:
@@ -83,8 +81,8 @@ def _dominators(component: Component) -> Iterator[Node]:
 
 
 def _saturating_ranges(component: Component, loop: Loop, index: Node, span: Range, most: int) -> Iterator[Range]:
-    """Ranges beyond which an index makes no difference, because a lookup clamps it or fills in a constant."""
-    lookups = [x for x in component.cycle if x.kind in ("gather", Kind.READ) and x.serial > index.serial]
+    """Ranges beyond which an index makes no difference: a lookup clamps it or fills in, or a one-hot is all zeros."""
+    lookups = [x for x in component.cycle if x.kind in ("gather", Kind.READ, "compare") and x.serial > index.serial]
     sizes = {size for lookup in lookups for size in lookup.operands[0].shape if size <= most}
     for size, margin in itertools.product(sorted(sizes), (0, 1)) if span[1] - span[0] >= most else ():
         low, high = max(span[0], -margin), min(span[1], size - 1 + margin)

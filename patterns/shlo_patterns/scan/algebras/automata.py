@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -11,16 +12,17 @@ from typing import Self
 import numpy as np
 
 from shlo_patterns.analysis.loops.components import Component
-from shlo_patterns.analysis.loops.few_values import Bottleneck, narrowest_bottleneck
-from shlo_patterns.analysis.loops.graph import Node
+from shlo_patterns.analysis.loops.few_values import Bottleneck, bottlenecks
+from shlo_patterns.analysis.loops.graph import Node, in_order
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.dims import GatherDims
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import I32, DType
 from shlo_patterns.emit.layout import reshaped
-from shlo_patterns.emit.scans import Form, StepFunctions, folded
+from shlo_patterns.emit.scans import Form, StepFunctions, every_state, folded
 from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
+from shlo_patterns.scan.algebras.holds import held_or, without_hold
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.packing import pack, unpack
 from shlo_patterns.scan.algebras.restepping import evaluated
@@ -33,25 +35,31 @@ _MOST_SELECTS = 4
 """A longer table is read by a gather."""
 
 
+def most_states(component: Component, options: ScanOptions) -> int:
+    """How long a table may be. 0 if the step cannot be run on every state."""
+    if not all(map(can_batch, component.cycle)) or any(map(_may_trap, component.cycle)):
+        return 0
+    # A back end without loops seldom has good gathers, so there a loop is unrolled if it can be.
+    return MAX_STATES if options.loops_are_legal or options.is_last_resort else _MOST_SELECTS
+
+
+def repeated(count: int, x: Tensor) -> Tensor:
+    """Each row `count` times."""
+    rows = x.broadcast([x.shape[0], count, *x.shape[1:]], [0, *range(2, x.rank + 1)])
+    return rows.reshape([x.shape[0] * count, *x.shape[1:]])
+
+
 @dataclass(frozen=True, eq=False)
-class Automaton(Algebra):
-    """The values at the bottleneck are numbered. A table says which number follows which, from one step to the next."""
+class Tabulated(Algebra):
+    """Its states are numbered. A table says which number follows which, from one step to the next."""
 
-    bottleneck: Bottleneck
-
-    @classmethod
-    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
-        dtype = _common_type([state.before.dtype for state in component.states])
-        if dtype is None or not all(map(can_batch, component.cycle)) or any(map(_may_trap, component.cycle)):
-            return None
-        # A back end without loops seldom has good gathers, so there a loop is unrolled if it can be.
-        most = MAX_STATES if options.loops_are_legal or options.is_last_resort else _MOST_SELECTS
-        found = narrowest_bottleneck(component, layout.widths, layout.lane_count, loop, most)
-        return cls(component, layout, options, dtype, found) if found else None
+    @property
+    @abc.abstractmethod
+    def count(self) -> int: ...
 
     @property
     def name(self) -> str:
-        return f"automaton of {self.bottleneck.count} states"
+        return f"automaton of {self.count} states"
 
     @property
     def reorders(self) -> None:
@@ -59,33 +67,72 @@ class Automaton(Algebra):
 
     @property
     def elements(self) -> int:
-        return self.layout.lane_count * self.bottleneck.count
+        return self.layout.lane_count * self.count
 
     def preferred_form(self, steps: int) -> Form | None:
-        return short_tree(steps) if self.bottleneck.count <= _MOST_SELECTS else None
+        return short_tree(steps) if self.count <= _MOST_SELECTS else None
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
-        return 12.0 if self.bottleneck.count <= _MOST_SELECTS else 5.0
+        return 12.0 if self.count <= _MOST_SELECTS else 5.0
+
+    def _every_number(self, values: BatchedValues, shape: Sequence[int]) -> Tensor:
+        """For each step, a row for each number."""
+        numbers = values.b.iota([values.count, self.count], 1, I32)
+        return numbers.reshape([values.count * self.count, *[1] * len(shape)])
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton(Tabulated):
+    """What is numbered are the values at the bottleneck."""
+
+    bottleneck: Bottleneck
+    taken: Component
+    """The step, or the part of it that does not hold the state."""
+    holds: Node | None
+
+    @classmethod
+    def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
+        dtype, most = _common_type([x.before.dtype for x in component.states]), most_states(component, options)
+        if dtype is None or not most:
+            return None
+        taken, holds = component, None
+        found = bottlenecks(component, layout.widths, layout.lane_count, loop, most)
+        if not found and layout.order == component.delay == 1:
+            # A held state passes the bottleneck by, but keeps its number if no input has a part in that.
+            taken, holds = without_hold(loop.reader.graph, component, layout)
+            found = bottlenecks(taken, layout.widths, layout.lane_count, loop, most) if holds and taken.cycle else []
+            found = [x for x in found if not _reads_inputs(x.nodes[0], component)]
+        narrowest = min(found, key=lambda x: x.count, default=None)
+        return cls(component, layout, options, dtype, narrowest, taken, holds) if narrowest else None
+
+    @property
+    def count(self) -> int:
+        return self.bottleneck.count
 
     def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
-        b, component, steps, count = values.b, self.component, values.count, self.bottleneck.count
-        afters = [state.after for state in component.states]
+        b, table = values.b, self._table(values, initial)
+        first = b.full([initial.shape[0], *self._shape], 0, I32)
+        if self.holds is None:
+            return self._states(values, scan(table, first))
+        form, holds = self.preferred_form(values.count) or Form("blocked", 8), values.full(self.holds)
+        held_before = b.pad(holds, False, 0, low=1, high=-1).reshape([*table.entries.shape[:-1], 1])
+        table = Table(b, b.select(held_before, b.iota(table.entries.shape, held_before.rank - 1, I32), table.entries))
+        return scan(held_or(b, holds, self._states(values, every_state(b, form, table, values.count, first))), initial)
 
-        def repeated(x: Tensor) -> Tensor:
-            """Each row once for each number."""
-            rows = x.broadcast([x.shape[0], count, *x.shape[1:]], [0, *range(2, x.rank + 1)])
-            return rows.reshape([x.shape[0] * count, *x.shape[1:]])
-
-        numbers = b.iota([steps, count], 1, I32).reshape([steps * count, *[1] * len(self._shape)])
-        nexts = evaluated(values, component, self._decoded(b, numbers), afters, repeated)
+    def _table(self, values: BatchedValues, initial: Tensor) -> Table:
+        """It leads from the bottleneck of the step before to each step's own."""
+        b, step, move = values.b, self.taken, functools.partial(repeated, self.count)
+        numbers = self._every_number(values, self._shape)
+        nexts = evaluated(values, step, self._decoded(b, numbers), [state.after for state in step.states], move)
         befores = {
-            state.before: b.concatenate([repeated(first.astype(x.dtype)), x], 0)[: steps * count]
-            for state, first, x in zip(component.states, unpack(b, self.layout, initial), nexts, strict=True)
+            state.before: b.concatenate([move(first.astype(x.dtype)), x], 0)[: numbers.shape[0]]
+            for state, first, x in zip(step.states, unpack(b, self.layout, initial), nexts, strict=True)
         }
-        entries = self._encoded(b, evaluated(values, component, befores, self.bottleneck.nodes, repeated))
-        entries = entries.reshape([steps, count, *self._shape]).transpose([0, *range(2, entries.rank + 1), 1])
-        numbers = scan(Table(b, entries), b.full([initial.shape[0], *self._shape], 0, I32))
-        states = evaluated(values, component, self._decoded(b, numbers), afters, lambda x: x[-numbers.shape[0] :])
+        return Table.of(b, self._encoded(b, evaluated(values, step, befores, self.bottleneck.nodes, move)), self.count)
+
+    def _states(self, values: BatchedValues, numbers: Tensor) -> Tensor:
+        b, afters = values.b, [state.after for state in self.taken.states]
+        states = evaluated(values, self.taken, self._decoded(b, numbers), afters, lambda x: x[-numbers.shape[0] :])
         return pack(b, self.layout, [state.astype(self.dtype) for state in states])
 
     @property
@@ -134,6 +181,10 @@ def _common_type(dtypes: Sequence[DType]) -> DType | None:
     return widest if all(holds) else None
 
 
+def _reads_inputs(node: Node, component: Component) -> bool:
+    return any(x.varies and not x.depends_on(component.variables) for x in in_order([node]))
+
+
 def _may_trap(node: Node) -> bool:
     """A table holds states that the loop never reaches, and it may divide by one that is zero."""
     return node.kind in ("divide", "remainder") and node.dtype.is_integer and node.operands[1].has_state
@@ -145,6 +196,12 @@ class Table:
 
     b: Builder
     entries: Tensor
+
+    @classmethod
+    def of(cls, b: Builder, rows: Tensor, count: int) -> Table:
+        """From `count` rows for each step."""
+        grid = rows.reshape([rows.shape[0] // count, count, *rows.shape[1:]])
+        return cls(b, grid.transpose([0, *range(2, grid.rank), 1]))
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Table:
         return Table(self.b, move(self.entries))

@@ -50,8 +50,10 @@ class LogForms:
         if found := self._log_add_exp(node):
             return found
         graph, own = self._graph, [x for x in node.operands if x.depends_on(self._variables)]
-        if node.kind == "subtract" and len(own) == 2 and (x := self.of.get(own[0])) and not x.is_exp:
-            return x._replace(shifts=(*x.shifts, _shift(own[1])))
+        if node.kind == "subtract" and node.operands[1] in own and (x := self._term(node.operands[0])) and not x.is_exp:
+            return x._replace(shifts=(*x.shifts, _shift(node.operands[1])))
+        if node.kind == "select" and self._is_never_true(node.operands[0]):
+            return self.of.get(node.operands[2])
         for shifted, shift in (own, own[::-1]) if node.kind == "add" and len(own) == 2 else ():
             if (x := self.of.get(shifted)) and not x.is_exp and _shift(shift) in x.shifts:
                 place = x.shifts.index(_shift(shift))
@@ -73,6 +75,17 @@ class LogForms:
         if is_product or is_pick or node.kind == "convert":
             return x._replace(value=graph.with_operands(node, [self._value(y) for y in node.operands]))
         return None
+
+    def _term(self, node: Node) -> LogForm | None:
+        return self.of.get(node) if node.depends_on(self._variables) else LogForm(node)
+
+    def _is_never_true(self, test: Node) -> bool:
+        """`logsumexp` with weights tests whether its sum is negative."""
+        if test.kind != "compare" or test.direction != "LT" or number_in(test.operands[1]) != 0:
+            return False
+        tested = test.operands[0]
+        form = self.of.get(tested.operands[0] if tested.kind == "sign" else tested)
+        return form is not None and form.is_exp
 
     def _of_exponentials(self, node: Node, x: LogForm, count: int) -> LogForm | None:
         graph, kind = self._graph, node.kind
@@ -130,8 +143,9 @@ class LogForms:
             return self.of.get(usual) if tests_nan and is_sum else None
         if not (pair := _log_add_exp_of(node)):
             return None
-        forms = [self.of.get(x) if x.depends_on(self._variables) else LogForm(x) for x in pair]
-        x, y = forms
+        x, y = map(self._term, pair)
+        if x and x.shifts and not x.is_exp and number_in(pair[1]) == 0:  # As in `h + softplus(x - h)`.
+            return self._sum(x, x.value, one) if (one := self._one(x)) else None
         return self._sum(x, x.value, y.value) if x and y and x[1:] == y[1:] and not x.is_exp else None
 
     def _value(self, node: Node) -> Node:
@@ -152,16 +166,26 @@ class LogForms:
                 return None
             [node] = own
         degrees = [self.degree(shift.base) for shift in self.of[node].shifts]
-        return None if None in degrees or self.of[node].is_exp else 1 - sum(filter(None, degrees))
+        own_degree = int(self.of[node].value.depends_on(self._variables))
+        return None if None in degrees or self.of[node].is_exp else own_degree - sum(filter(None, degrees))
 
 
 def _log_add_exp_of(node: Node) -> tuple[Node, Node] | None:
     for top, rest in (node.operands, node.operands[::-1]) if node.kind == "add" else ():
-        for kind in "log_plus_one", "exponential", "negate", "abs":
+        for kind in "log_plus_one", "exponential":
             rest = rest.operands[0] if rest.kind == kind else top
-        if top.kind == "maximum" and _is_gap(rest, *top.operands):
+        if top.kind == "maximum" and _is_negated_distance(rest, top):
             return top.operands[0], top.operands[1]
     return None
+
+
+def _is_negated_distance(node: Node, top: Node) -> bool:
+    """Whether a node is `-|x - y|` or `min(x, y) - max(x, y)`, for the operands of a maximum."""
+    if node.kind == "subtract":
+        least, most = node.operands
+        return most is top and least.kind == "minimum" and set(least.operands) == set(top.operands)
+    is_negated = node.kind == "negate" and node.operands[0].kind == "abs"
+    return is_negated and _is_gap(node.operands[0].operands[0], *top.operands)
 
 
 def _is_gap(gap: Node, x: Node, y: Node) -> bool:

@@ -19,11 +19,12 @@ from shlo_patterns.scan.algebras.affine.coefficients import Coefficient, Semirin
 from shlo_patterns.scan.algebras.affine.derivation import derive
 from shlo_patterns.scan.algebras.affine.steps import Affine
 from shlo_patterns.scan.algebras.algebra import Algebra, accumulator, short_tree
+from shlo_patterns.scan.algebras.holds import without_hold
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.log_forms import LOG_ADD, LogForms
 from shlo_patterns.scan.algebras.restepping import number_in, with_afters
 from shlo_patterns.scan.algebras.semirings import Role, Semiring
-from shlo_patterns.scan.algebras.up_to_scale import LinearPart, UpToScale, without_hold
+from shlo_patterns.scan.algebras.up_to_scale import LinearPart, UpToScale
 from shlo_patterns.scan.batching.values import BatchedValues, can_batch
 from shlo_patterns.scan.options import ScanOptions
 
@@ -41,7 +42,7 @@ class LogSemiring(Algebra):
         forms = LogForms(loop.reader, component)
         afters = [forms.of.get(state.after) for state in component.states]
         values = [form.value for form in afters if form and not (form.shifts or form.is_exp)]
-        if not forms.sums or len(values) < len(afters):
+        if not forms.sums or sum(x.depends_on(component.variables) for x in values) < len(afters):
             return None
         return cls(component, layout, options, accumulator(component), with_afters(component, values))
 
@@ -71,7 +72,7 @@ class NormalizedLog(UpToScale):
         if not form or forms.degree(states[0].after) != 0 or any(x.base.size != layout.lane_count for x in form.shifts):
             return None
         nodes = in_order((x.value for x in forms.of.values()), lambda node: node.depends_on(component.variables))
-        if any(_has_offset(node, component) for node in nodes):
+        if not form.value.depends_on(component.variables) or any(_has_offset(node, component) for node in nodes):
             return None
         linear = LinearPart.of(loop.reader.graph, component, [form.value], mask)
         return cls(component, layout, options, accumulator(component), linear)

@@ -19,6 +19,7 @@ import numpy as np
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Graph, Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
+from shlo_patterns.analysis.loops.windows import repeated_scalar
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.tensor import Tensor
@@ -152,7 +153,8 @@ class _Expansion:
             return Rational({(): Fraction(number)} if number else {})
         if node.kind in ("multiply", "negate") and depth < _MAX_EXPANDED:
             return self._applied(node, [self._input(operand, depth + 1) for operand in node.operands])
-        node = self._graph.reshape(node, self._state.before.shape)
+        graph, shape, scalar = self._graph, self._state.before.shape, repeated_scalar(node)
+        node = graph.spread(graph.reshape(scalar, ()), shape) if scalar.size == 1 else graph.reshape(node, shape)
         return Rational({(self.unknowns.setdefault(node, len(self.unknowns)),): Fraction(1)})
 
 

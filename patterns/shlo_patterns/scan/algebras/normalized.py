@@ -14,13 +14,19 @@ from shlo_patterns.analysis.loops.graph import Graph, Kind, Node, picked_operand
 from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.analysis.loops.progressions import reduction_kind
 from shlo_patterns.analysis.loops.windows import repeated_scalar
+from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.types import BOOL, I32
+from shlo_patterns.emit.scans import every_state
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
 from shlo_patterns.scan.algebras.affine.coefficients import Coefficient
+from shlo_patterns.scan.algebras.algebra import short_tree
+from shlo_patterns.scan.algebras.automata import Table
 from shlo_patterns.scan.algebras.directions import Direction
+from shlo_patterns.scan.algebras.holds import without_hold
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.restepping import number_in
 from shlo_patterns.scan.algebras.semirings import AFFINE
-from shlo_patterns.scan.algebras.up_to_scale import LinearPart, UpToScale, without_hold
+from shlo_patterns.scan.algebras.up_to_scale import LinearPart, UpToScale
 from shlo_patterns.scan.batching.values import BatchedValues, can_batch
 from shlo_patterns.scan.options import ScanOptions
 
@@ -28,6 +34,8 @@ from shlo_patterns.scan.options import ScanOptions
 @dataclass(frozen=True, eq=False)
 class NormalizedLinear(UpToScale):
     affine: AffineAlgebra
+    tracks_sign: bool
+    """Whether the step may tell a state from its negative, and may turn one into the other, as `y / max(y)` does."""
 
     name = "linear up to scale"
 
@@ -37,14 +45,17 @@ class NormalizedLinear(UpToScale):
         if layout.order == 1 or component.delay > 1 or not is_plain:
             return None
         taken, mask = without_hold(loop.reader.graph, component, layout)
-        afters = _unscaled(loop.reader.graph, taken, layout.lane_count)
-        if afters is None:
+        graph = loop.reader.graph
+        afters, tracks_sign = _unscaled(graph, taken, layout.lane_count)
+        if not afters or (tracks_sign and len(afters) > 1):
             return None
-        linear = LinearPart.of(loop.reader.graph, component, afters, mask)
+        if tracks_sign:  # That takes every direction, as a mask does.
+            mask = mask or graph.spread(graph.number(False, BOOL), afters[0].shape)
+        linear = LinearPart.of(graph, component, afters, mask)
         affine = AffineAlgebra.recognize(linear.component, layout, loop, options)
-        return (
-            cls(component, layout, options, affine.dtype, linear, affine) if isinstance(affine, AffineAlgebra) else None
-        )
+        if not isinstance(affine, AffineAlgebra):
+            return None
+        return cls(component, layout, options, affine.dtype, linear, affine, tracks_sign)
 
     @property
     def inaccuracy(self) -> str:
@@ -57,6 +68,17 @@ class NormalizedLinear(UpToScale):
         assert isinstance(matrix, Coefficient)
         return Direction.of(matrix)
 
+    def _directions(self, values: BatchedValues, initial: Tensor) -> Tensor:
+        b, directions = values.b, super()._directions(values, initial)
+        if not self.tracks_sign:
+            return directions
+        # A state points along its direction or against it, which makes an automaton of two states.
+        nexts = self._next_states(values, initial, directions), self._next_states(values, initial, -directions)
+        sums = [b.reduce(x * directions, "add", 0, [x.rank - 1]).reshape([*x.shape[:-1], 1]) for x in nexts]
+        table = Table(b, (b.concatenate(sums, -1) < 0).astype(I32))
+        signs = every_state(b, short_tree(values.count), table, values.count, b.full(initial.shape[:-1], 0, I32))
+        return b.select(b.equal(signs, 1).reshape([*signs.shape, 1]), -directions, directions)
+
 
 class _Homogeneous(NamedTuple):
     """How a node changes if the state is multiplied by some c > 0, and by -1."""
@@ -68,8 +90,11 @@ class _Homogeneous(NamedTuple):
     is_positive: bool = False
 
 
-def _unscaled(graph: Graph, component: Component, lanes: int) -> list[Node] | None:
-    """The next states without their scale factors, if they are then linear, and if the step ignores the scale."""
+def _unscaled(graph: Graph, component: Component, lanes: int) -> tuple[list[Node], bool]:
+    """The next states without their scale factors, and whether the sign of a state must be tracked.
+
+    There are none unless they are then linear, and the step ignores a positive scale.
+    """
     variables, kinds = component.variables, dict[Node, _Homogeneous | None]()
     linear: dict[Node, tuple[Node, collections.Counter[tuple[Node, str]]]] = {}  # With the factors that are left out.
     for node in component.cycle:
@@ -89,10 +114,10 @@ def _unscaled(graph: Graph, component: Component, lanes: int) -> list[Node] | No
     if not all(
         x in linear and linear[x][1] == linear[afters[0]][1] and (k := kinds[x]) and not k.degree for x in afters
     ):
-        return None
+        return [], False
     keeps_sign = all((kind := kinds[factor]) and kind.is_positive for factor, _ in linear[afters[0]][1])
     ignores_sign = all((kind := kinds[after]) and kind.sign == 1 for after in afters)
-    return [linear[after][0] for after in afters] if keeps_sign or ignores_sign else None
+    return [linear[after][0] for after in afters], not (keeps_sign or ignores_sign)
 
 
 def _homogeneous(node: Node, kinds: dict[Node, _Homogeneous | None]) -> _Homogeneous | None:

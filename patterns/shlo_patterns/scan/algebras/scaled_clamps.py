@@ -7,7 +7,7 @@ coefficient is negative they change places. So a whole step is its affine part, 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,14 +17,14 @@ from shlo_patterns.analysis.loops.loop import Loop
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, F64
-from shlo_patterns.emit.scans import Form, columns, folded
+from shlo_patterns.emit.scans import Form, StepFunctions, columns, folded
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
 from shlo_patterns.scan.algebras.affine.steps import Affine
 from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
 from shlo_patterns.scan.algebras.growing_steps import CappedAffine, WideAffine
 from shlo_patterns.scan.algebras.lanes import StateLayout
-from shlo_patterns.scan.algebras.restepping import number_in, with_afters
-from shlo_patterns.scan.batching.values import BatchedValues
+from shlo_patterns.scan.algebras.restepping import evaluated, number_in, with_afters
+from shlo_patterns.scan.batching.values import BatchedValues, can_batch
 from shlo_patterns.scan.options import ScanOptions
 
 _Ends = tuple[Node, Node]
@@ -37,6 +37,8 @@ class ScaledClamp(Algebra):
     ends: _Ends
     """What the step makes of the two infinities, in either order."""
     sides: frozenset[str]
+    forgets: Mapping[Node, Node]
+    """For each choice that may forget a NaN, its operand from the state, and a variable for whether that is one."""
 
     name = "scaled clamp"
     extra_loop_time = 3.0
@@ -45,13 +47,14 @@ class ScaledClamp(Algebra):
     def recognize(cls, component: Component, layout: StateLayout, loop: Loop, options: ScanOptions) -> Self | None:
         if layout.order > 1 or not all(node.dtype.is_float for node in component.cycle):
             return None
-        step, after = _Step(loop.reader.graph, component), component.states[0].after
-        if not all(map(step.take, component.cycle)) or after not in step.ends:
+        plain, forgets = _without_forgetting(loop.reader.graph, component)
+        step, after = _Step(loop.reader.graph, component), plain.states[0].after
+        if not all(map(step.take, plain.cycle)) or after not in step.ends:
             return None
         affine = AffineAlgebra.recognize(with_afters(component, [step.affine[after]]), layout, loop, options)
         if not isinstance(affine, AffineAlgebra):
             return None
-        found = cls(component, layout, options, affine.dtype, affine, step.ends[after], frozenset(step.sides))
+        found = cls(component, layout, options, affine.dtype, affine, step.ends[after], frozenset(step.sides), forgets)
         is_capped = not found._fades and affine.dtype == F32 and options.f64 == "freely" and not options.assume_finite
         return replace(found, dtype=F64) if is_capped else found
 
@@ -70,6 +73,19 @@ class ScaledClamp(Algebra):
         constant = self.affine.constant
         return constant is not None and "either" not in self.sides and bool(((constant > 0) & (constant <= 1)).all())
 
+    def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
+        if self.forgets:
+            # Whether a step gives NaN does not depend on its state, so a run from zero shows that.
+            b, step, [state] = values.b, self.component, self.component.states
+            zeros = b.full([values.count, *state.before.shape], 0, state.before.dtype)
+            [afters] = evaluated(values, step, {state.before: zeros}, [state.after], lambda x: x)
+            befores = b.concatenate([initial.astype(afters.dtype), afters], 0)[: values.count]
+            given = {state.before: b.select(b.not_equal(befores, befores), befores, 0)}
+            operands = evaluated(values, step, given, [*self.forgets], lambda x: x)
+            for variable, x in zip(self.forgets.values(), operands, strict=True):
+                values.bind(variable, b.not_equal(x, x))
+        return scan(self.build(values), initial)
+
     def build(self, values: BatchedValues) -> Clamped:
         b, ends = values.b, [values.value(end).astype(self.dtype) for end in self.ends]
         low, high = b.minimum(*ends), b.maximum(*ends)
@@ -81,6 +97,20 @@ class ScaledClamp(Algebra):
             steps = replace(self.affine, options=unguarded, dtype=F64, product_dtype=None, constant=None).build(values)
             return Clamped(b, CappedAffine.of(steps, low.rank), low, high)
         return Clamped(b, WideAffine.of(replace(self.affine, constant=None).build(values), low.rank), low, high)
+
+
+def _without_forgetting(graph: Graph, component: Component) -> tuple[Component, dict[Node, Node]]:
+    """`where(h > x, h, x)` is a maximum, but a reset to `x` where `h` is NaN. `solve` finds out where that is."""
+    new, forgets = dict[Node, Node](), dict[Node, Node]()
+    if any(node.kind == "select" or not can_batch(node) for node in component.cycle):
+        return component, forgets
+    for node in component.cycle:
+        new[node] = graph.with_operands(node, operands := [new.get(x, x) for x in node.operands])
+        if node.kind == Kind.CHOOSE and node.operands[1] not in new:
+            resets = forgets.setdefault(node.operands[0], graph.variable(graph.compare("NE", node, node)))
+            extreme = graph.apply("maximum" if node.direction in ("GT", "GE") else "minimum", *operands)
+            new[node] = graph.apply("select", resets, operands[1], extreme)
+    return with_afters(component, [new[component.states[0].after]]), forgets
 
 
 class _Step:

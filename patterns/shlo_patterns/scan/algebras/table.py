@@ -1,5 +1,7 @@
 """The table of algebras, and the search for the one that a step fits."""
 
+import contextlib
+
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Kind, Node
 from shlo_patterns.analysis.loops.loop import Loop
@@ -10,9 +12,11 @@ from shlo_patterns.scan.algebras.automata import Automaton
 from shlo_patterns.scan.algebras.choices import ChoiceAlgebra
 from shlo_patterns.scan.algebras.clamped import ClampedSum
 from shlo_patterns.scan.algebras.lanes import layout_of
+from shlo_patterns.scan.algebras.levels import Levels
 from shlo_patterns.scan.algebras.log_semiring import LogSemiring, NormalizedLog
 from shlo_patterns.scan.algebras.moebius import Moebius
 from shlo_patterns.scan.algebras.normalized import NormalizedLinear
+from shlo_patterns.scan.algebras.respelling import respelled
 from shlo_patterns.scan.algebras.scaled_clamps import ScaledClamp
 from shlo_patterns.scan.algebras.semirings import HOLD
 from shlo_patterns.scan.options import ScanOptions
@@ -27,6 +31,7 @@ ALGEBRAS: tuple[type[Algebra], ...] = (
     Moebius,
     NormalizedLinear,
     Automaton,
+    Levels,
 )
 """The first that recognizes a step gets it, so the cheaper ones come first."""
 
@@ -36,6 +41,17 @@ MAX_ORDER = 128
 
 def algebra_of(component: Component, loop: Loop, options: ScanOptions) -> Algebra:
     """Declines a step that is associative in none of the algebras, and names the op in the way."""
+    try:
+        return _as_spelled(component, loop, options)
+    except Decline:
+        with contextlib.suppress(Decline):
+            # Another spelling is not exact, so it is only for a scan that is not exact anyway.
+            if (other := respelled(loop.reader, component)) and (found := _as_spelled(other, loop, options)).reorders:
+                return found
+        raise
+
+
+def _as_spelled(component: Component, loop: Loop, options: ScanOptions) -> Algebra:
     layout = layout_of(component)
     obstacles: list[Node] = []
     reasons: list[Decline] = []

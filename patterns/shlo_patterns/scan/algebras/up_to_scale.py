@@ -6,35 +6,20 @@ scale, and the step's own ops make the next state from that.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shlo_patterns.analysis.loops.axes import unbroadcast_node
 from shlo_patterns.analysis.loops.components import Component
 from shlo_patterns.analysis.loops.graph import Graph, Node
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, I32
 from shlo_patterns.emit.scans import Form, StepFunctions, every_state
 from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
-from shlo_patterns.scan.algebras.clamped import Clamp
-from shlo_patterns.scan.algebras.lanes import StateLayout
+from shlo_patterns.scan.algebras.holds import held_or
 from shlo_patterns.scan.algebras.packing import pack, unpack
 from shlo_patterns.scan.algebras.restepping import evaluated, with_afters
 from shlo_patterns.scan.batching.values import BatchedValues
-
-
-def without_hold(graph: Graph, component: Component, layout: StateLayout) -> tuple[Component, Node | None]:
-    """If a step may hold whole lanes of its state, as for padding: the step that is taken, and where it holds."""
-    (state, *others), after = component.states, component.states[0].after
-    if not others and after.kind == "select" and state.before in after.operands[1:]:
-        condition, on_true, on_false = after.operands
-        is_lanewise = set(unbroadcast_node(condition)[1]) <= set(layout.lanes[0])
-        if is_lanewise and not condition.depends_on(component.variables):
-            new, holds = (on_false, condition) if on_true is state.before else (on_true, graph.apply("not", condition))
-            return with_afters(component, [new]), holds
-    return component, None
 
 
 class LinearPart(NamedTuple):
@@ -63,9 +48,11 @@ class UpToScale(Algebra):
             values.bind(holds, b.equal(b.iota([values.count], 0, I32), values.count - 1))
             return self._next_states(values, initial, scan(self.build(values), initial))
         # A step that holds keeps the scale too, so it repeats the state of the last step that was taken.
-        directions = every_state(b, Form("blocked", 4), self.build(values), values.count, initial)
-        live, states = pack(b, self.layout, [values.full(holds)]), self._next_states(values, initial, directions)
-        return scan(Clamp(b, high=b.select(live, math.inf, states), live=live), initial)
+        states = self._next_states(values, initial, self._directions(values, initial))
+        return scan(held_or(b, pack(b, self.layout, [values.full(holds)]), states), initial)
+
+    def _directions(self, values: BatchedValues, initial: Tensor) -> Tensor:
+        return every_state(values.b, short_tree(values.count), self.build(values), values.count, initial)
 
     def _next_states(self, values: BatchedValues, initial: Tensor, directions: Tensor) -> Tensor:
         b, states = values.b, self.component.states

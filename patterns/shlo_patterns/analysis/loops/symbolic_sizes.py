@@ -51,7 +51,7 @@ class SymbolicSizes:
 
     def __init__(self, loop: Operation) -> None:
         ops, unchanged = walk(loop), unchanged_carries(loop)
-        arguments = [x for op in ops for region in op.regions for x in region.blocks[0].arguments]
+        arguments = [x for op in ops for region in op.regions for block in region for x in block.arguments]
         self.inside = dict.fromkeys([*arguments, *(x for op in ops for x in op.results)])
         self.arithmetic = SizeArithmetic(
             {body_of(loop, region).arguments[slot]: loop.operands[slot] for slot in unchanged for region in (0, 1)}

@@ -14,13 +14,14 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.tensor import Size, Tensor
-from shlo_patterns.core.types import DYNAMIC, I32, element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, I32, Shape, element_type, shape_of
 from shlo_patterns.core.walking import free_values, has_uses, is_pure, producer, walk
 from shlo_patterns.emit.layout import window_of
 from shlo_patterns.scan.copying import Copier
 from shlo_patterns.scan.marks import copy_marks
 
-_MAX_DEPTH = 8
+_MAX_DEPTH = 5
+"""How many ops deep a definition is built again."""
 
 
 class _Inliner(Copier):
@@ -79,23 +80,19 @@ class Specialization:
         for axis in filter(is_dynamic, axes(value)):
             dimension = self._sizes.dimension(axis)
             dimension = dimension.batch or dimension
-            shape[axis.dim] = self._stand_ins.get(
-                dimension, DYNAMIC if dimension.constant is None else dimension.constant
-            )
+            size = dimension.constant
+            shape[axis.dim] = self._stand_ins.get(dimension, DYNAMIC) if size is None else size
         return shape
 
     def _cut_dims(self, value: Value) -> list[int]:
         """The dimensions along which a value from before the loop may have another size than its batch."""
         op, dims = producer(value), []
+        is_broadcast = op is not None and op.name == "stablehlo.dynamic_broadcast_in_dim"
+        sizes = self._sizes.arithmetic.elements(op.operands[1]) if op and is_broadcast else []
         for axis in filter(is_dynamic, axes(value)):
             dimension = self._sizes.dimension(axis)
             if dimension.batch and dimension.batch is not dimension:
-                is_sized = op is not None and op.name == "stablehlo.dynamic_broadcast_in_dim"
-                if (
-                    op
-                    and is_sized
-                    and self._sizes.arithmetic.elements(op.operands[1])[axis.dim] in dimension.batch.sizes
-                ):
+                if op and sizes and sizes[axis.dim] in dimension.batch.sizes:
                     self.relies_on.append(op)
                 else:
                     dims.append(axis.dim)
@@ -114,7 +111,7 @@ class Specialization:
             if op.name == "stablehlo.dynamic_broadcast_in_dim" and _only_repeats(op):
                 self.relies_on.append(op)
                 return b.tensor(op.operands[0]).broadcast(shape, integers(op, "broadcast_dimensions"))
-            if op.name in ELEMENTWISE and all(element_type(x).kind != "float" for x in (*op.operands, value)):
+            if op.name in ELEMENTWISE and all(_has_range(operand, x.shape) for operand in op.operands):
                 self.relies_on.append(op)
                 return b.reapply(op, [self._fitted(operand, like, depth - 1) for operand in op.operands])
         dimensions = {dim: self._sizes.dimension(Axis(like, dim)) for dim in self._cut_dims(like)}
@@ -124,10 +121,8 @@ class Specialization:
             if dimension.fit == Relation.PREFIX:
                 x = window_of(b, x, [0] * x.rank, sizes)
             else:
-                result, dims = [DYNAMIC if d == dim else size for d, size in enumerate(x.shape)], range(x.rank)
-                x = b.op(
-                    "dynamic_broadcast_in_dim", [x, b.shape_tensor(sizes)], result, x.dtype, broadcast_dimensions=dims
-                )
+                operands = [x, b.shape_tensor(sizes)]
+                x = b.op("dynamic_broadcast_in_dim", operands, x.shape, x.dtype, broadcast_dimensions=range(x.rank))
         return x if list(x.shape) == shape else b.op("convert", [x], shape, x.dtype)
 
     def _make_static(self, loop: Operation, fitted: Mapping[Value, Value]) -> None:
@@ -171,6 +166,10 @@ class Specialization:
                 sizes = [1 if dim in dropped else next(window) for dim in range(array.rank)]
                 return dims.build(b, array, b.tensor(op.operands[1]), sizes)
         return None
+
+
+def _has_range(operand: Value, shape: Shape) -> bool:
+    return shape_of(operand) in (shape, ()) and (element_type(operand).is_integer or element_type(operand).is_bool)
 
 
 def _only_repeats(broadcast: Operation) -> bool:

@@ -43,12 +43,15 @@ class Speculator(Copier):
         b, (x, divisor) = self.b, map(self.b.tensor, operands)
         if _is_safe_divisor(divisor.value):  # It was the argument of a call.
             return [b.reapply(op, [x, divisor])]
-        traps = is_zero = b.equal(divisor, 0)
-        if not x.dtype.is_unsigned:
-            traps |= b.equal(divisor, -1) & b.equal(x, x.dtype.limits[0])
-        all_ones = x.dtype.limits[1] if x.dtype.is_unsigned else -1
-        result = b.reapply(op, [x, b.select(traps, 1, divisor)])
-        return [b.select(is_zero, all_ones if op.name == "stablehlo.divide" else x, result)]
+        # The guard reads the divisor alone, so that a divisor which does not depend on the state stays so.
+        is_zero = b.equal(divisor, 0)
+        negates = None if x.dtype.is_unsigned else b.equal(divisor, -1)
+        result = b.reapply(op, [x, b.select(is_zero if negates is None else is_zero | negates, 1, divisor)])
+        if op.name == "stablehlo.remainder":
+            return [b.select(is_zero, x, result)]
+        if negates is None:
+            return [b.select(is_zero, x.dtype.limits[1], result)]
+        return [b.select(is_zero, -1, b.select(negates, -x, result))]
 
 
 def _is_safe_divisor(divisor: Value) -> bool:

@@ -89,6 +89,12 @@ RUN_TIME = {
     "no holds": (first_maximum, "f32:12", "at most 12"),
     "no trace": (poisoned, "f32:12", "at most 12"),
     "no trap": (lambda x, n: fori(0, capped(n), lambda i, h: h + lax.div(x[i], n - i), 0), "i32:12", "at most 12"),
+    "a divisor of -1": (
+        lambda x, n: fori(0, capped(n), lambda i, h: h + lax.div(x[i], -1 - i), 0),
+        "i32:12",
+        "at most",
+    ),
+    "few states": (lambda x, n: fori(0, capped(n), lambda i, h: (h * h + x[i]) % 3, x[0]), "i32:12x2", "at most 12"),
     "vmap": (
         lambda x, n: jax.vmap(lambda x, n: fori(0, capped(n), lambda i, h: 3 * h + x[i], 1))(x, n + jnp.arange(2)),
         "i32:2x12",

@@ -24,6 +24,7 @@ from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
 from shlo_patterns.scan.algebras.growing_steps import CappedAffine, WideAffine
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.restepping import evaluated, number_in, with_afters
+from shlo_patterns.scan.algebras.semirings import AFFINE
 from shlo_patterns.scan.batching.values import BatchedValues, can_batch
 from shlo_patterns.scan.options import ScanOptions
 
@@ -55,6 +56,8 @@ class ScaledClamp(Algebra):
         if not isinstance(affine, AffineAlgebra):
             return None
         found = cls(component, layout, options, affine.dtype, affine, step.ends[after], frozenset(step.sides), forgets)
+        if not found.reorders:
+            return None  # A step that only compares and selects must keep the sign of a zero, which a maximum may not.
         is_capped = not found._fades and affine.dtype == F32 and options.f64 == "freely" and not options.assume_finite
         return replace(found, dtype=F64) if is_capped else found
 
@@ -92,11 +95,12 @@ class ScaledClamp(Algebra):
         if self._fades:
             keeps_low, keeps_high = (side in self.sides for side in ("maximum", "minimum"))
             return Clamped(b, self.affine.build(values), low if keeps_low else None, high if keeps_high else None)
-        if self.dtype != self.affine.dtype:
-            unguarded = replace(self.options, assume_finite=True)
-            steps = replace(self.affine, options=unguarded, dtype=F64, product_dtype=None, constant=None).build(values)
-            return Clamped(b, CappedAffine.of(steps, low.rank), low, high)
-        return Clamped(b, WideAffine.of(replace(self.affine, constant=None).build(values), low.rank), low, high)
+        affine = replace(self.affine, semiring=AFFINE, constant=None)  # A plain sum has a coefficient of 1.
+        if self.dtype == affine.dtype:
+            return Clamped(b, WideAffine.of(affine.build(values), low.rank), low, high)
+        unguarded = replace(self.options, assume_finite=True)
+        steps = replace(affine, options=unguarded, dtype=F64, product_dtype=None).build(values)
+        return Clamped(b, CappedAffine.of(steps, low.rank), low, high)
 
 
 def _without_forgetting(graph: Graph, component: Component) -> tuple[Component, dict[Node, Node]]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.nn import log_sigmoid, logsumexp, softplus
-from scan_support import assert_close, drawn, module_of
+from scan_support import assert_close, assert_raises_and_agrees, drawn, module_of
 
 from support import interpret, op_names, rewritten, run_on_xla
 
@@ -138,7 +138,7 @@ RAISED = {
         "by a select": (states(lambda h, x: jnp.where(x < h / 2, x, h / 2), 1.0), "f32:19"),
         "forgets a NaN": (states(lambda h, x: jnp.where(h / 2 > (y := jnp.log(x)), h / 2, y), np.nan), "f32:19"),
         "by two selects": (states(lambda h, x: clipped(h / 2 + x, -0.5, 0.5), 0.0), "f32:19"),
-        "without a factor": (states(lambda h, x: clipped(h + x, -0.5, 1.5), 0.0), "f32:19"),
+        "without a factor": (states(lambda h, x: jnp.where(h + x > 0.5 * x, h + x, 0.5 * x), 0.0), "f32:19"),
         "reservoir": (states(lambda h, x: jnp.clip(0.95 * h + x, 0, 2), ONES), "f32:41x3"),
         "scaled last": (last(lambda h, x: 0.5 * jnp.maximum(h, x) - x, 0.0), "f32:19"),
         "any sign": (states(lambda h, a, x: jnp.maximum(jnp.round(a) * h, x), 0.0), "f32:19", "f32:19"),
@@ -212,6 +212,15 @@ def test_raised(algebra, name):
     after, [remark] = rewritten(text, "raise-scan")
     assert algebra in remark.message
     assert_close(interpret(after, *inputs), interpret(text, *inputs))
+
+
+@pytest.mark.parametrize("factor", [None, 0.95, -0.5, 1.5])
+@pytest.mark.parametrize("options", ["", "f64=false"])
+def test_a_clamp_takes_infinities_of_both_signs(factor, options):
+    function = states(lambda h, x: jnp.clip((h if factor is None else factor * h) + x, -1, 2), 0.0)
+    text, [x] = case(function, ["f32:41"])
+    x[[2, 3, 20]], x[[4, 9, 30]] = np.inf, -np.inf
+    assert_raises_and_agrees(text, [x], options)
 
 
 @pytest.mark.parametrize("scan", [states, last])

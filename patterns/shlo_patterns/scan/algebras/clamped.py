@@ -41,7 +41,16 @@ class ClampedSum(Algebra):
         return cls(component, layout, options, dtype, infinity or math.inf)
 
     def build(self, values: BatchedValues) -> Clamp:
-        return _derive(self.component, values, self.dtype, self.infinity)
+        step = _derive(self.component, values, self.dtype, self.infinity)
+        if not self.dtype.is_float or step.shift is None or step.low is None or step.high is None:
+            return step
+        return Clamp(step.b, *with_finite_offset(step.b, step.shift, step.low, step.high), step.live)
+
+
+def with_finite_offset(b: Builder, offset: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """An infinite offset pins the state to an end. Left in, it would meet one of the other sign and give NaN."""
+    pins, end = b.equal(abs(offset), math.inf), b.minimum(b.maximum(offset, low), high)
+    return b.select(pins, 0, offset), b.select(pins, end, low), b.select(pins, end, high)
 
 
 def _is_clamping(node: Node, variables: frozenset[Node]) -> bool:

@@ -21,6 +21,7 @@ from shlo_patterns.emit.scans import Form, StepFunctions, columns, folded
 from shlo_patterns.scan.algebras.affine.algebra import AffineAlgebra
 from shlo_patterns.scan.algebras.affine.steps import Affine
 from shlo_patterns.scan.algebras.algebra import Algebra, short_tree
+from shlo_patterns.scan.algebras.clamped import with_finite_offset
 from shlo_patterns.scan.algebras.growing_steps import CappedAffine, WideAffine
 from shlo_patterns.scan.algebras.lanes import StateLayout
 from shlo_patterns.scan.algebras.restepping import evaluated, number_in, with_afters
@@ -92,15 +93,20 @@ class ScaledClamp(Algebra):
     def build(self, values: BatchedValues) -> Clamped:
         b, ends = values.b, [values.value(end).astype(self.dtype) for end in self.ends]
         low, high = b.minimum(*ends), b.maximum(*ends)
+        if self._fades and len(self.sides) == 1:
+            keeps_low = "maximum" in self.sides
+            return Clamped(b, self.affine.build(values), low if keeps_low else None, None if keeps_low else high)
+        affine = self.affine if self._fades else replace(self.affine, semiring=AFFINE, constant=None)
+        if self.dtype != affine.dtype:
+            affine = replace(affine, options=replace(self.options, assume_finite=True), dtype=F64, product_dtype=None)
+        steps = affine.build(values)
+        if steps.offset is not None:
+            offset, low, high = with_finite_offset(b, steps.offset, low, high)
+            steps = replace(steps, offset=offset)
         if self._fades:
-            keeps_low, keeps_high = (side in self.sides for side in ("maximum", "minimum"))
-            return Clamped(b, self.affine.build(values), low if keeps_low else None, high if keeps_high else None)
-        affine = replace(self.affine, semiring=AFFINE, constant=None)  # A plain sum has a coefficient of 1.
-        if self.dtype == affine.dtype:
-            return Clamped(b, WideAffine.of(affine.build(values), low.rank), low, high)
-        unguarded = replace(self.options, assume_finite=True)
-        steps = replace(affine, options=unguarded, dtype=F64, product_dtype=None).build(values)
-        return Clamped(b, CappedAffine.of(steps, low.rank), low, high)
+            return Clamped(b, steps, low, high)
+        growing = WideAffine if self.dtype == self.affine.dtype else CappedAffine
+        return Clamped(b, growing.of(steps, low.rank), low, high)
 
 
 def _without_forgetting(graph: Graph, component: Component) -> tuple[Component, dict[Node, Node]]:

@@ -8,7 +8,7 @@ from jax import lax
 from jax.nn import log_sigmoid, logsumexp, softplus
 from scan_support import assert_close, assert_raises_and_agrees, drawn, module_of
 
-from support import interpret, op_names, rewritten, run_on_xla
+from support import interpret, op_names, rewritten, run_on_xla, tool
 
 MOVES = np.array([[0.5, 0.3, 0.2], [0.1, 0.6, 0.3], [0.3, 0, 0.7]], np.float32)
 with np.errstate(divide="ignore"):
@@ -249,3 +249,11 @@ def test_as_accurate_as_the_loop(name):
         want = np.asarray(jax.jit(function)(x.astype(np.float64)))
     loop, ours = (abs(run_on_xla(module, x)[0] - want).max() / abs(want).max() for module in (text, after))
     assert ours <= 4 * loop + 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["by two selects", "without a factor"])
+def test_verify_accepts_a_clamp_by_selects(name):
+    function, *specs = RAISED["scaled clamp"][name]
+    run = tool("--raise-scan", "--verify", stdin=case(function, specs)[0])
+    assert run.status == 0 and "agrees" in run.stderr, run.stderr

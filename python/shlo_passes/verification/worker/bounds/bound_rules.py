@@ -161,9 +161,8 @@ class Rules:
             either = b.maximum(x.size, y.size) + b.select(b.equal(gap, 0), gap, gap / rounding)
         else:
             either = b.full_like(x.size, math.inf)
-        return Bounded(
-            chosen.value, b.select(certain, chosen.size, either), b.select(certain, chosen.rounding, rounding)
-        )
+        size = b.select(certain, abs(chosen.size), either)  # It is no plain sum, so the sign of a zero is open.
+        return Bounded(chosen.value, size, b.select(certain, chosen.rounding, rounding))
 
     def _perturbed(self, op: Operation, name: str, value: Tensor, xs: list[Bounded], terms: Sequence[Term]) -> Bounded:
         """Any other function: how far it moves between the ends of its operands' intervals."""

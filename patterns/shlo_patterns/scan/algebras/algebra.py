@@ -96,12 +96,12 @@ class Algebra(abc.ABC):
         return 0.0
 
 
-def short_tree(steps: int) -> Form:
+def short_tree(steps: int, extra_work: float = 1 / 4) -> Form:
     """For steps that take much code to compose, since XLA compiles each level of a tree apart.
 
-    Blocks of 2 have the fewest compositions for their depth. The shuffles may add a quarter to their work.
+    Blocks of 2 have the fewest compositions for their depth. The shuffles may add the share `extra_work` to them.
     """
-    most = max((1 << n for n in range(_MOST_SHUFFLES + 1) if 4 * n << n <= steps), default=0)
+    most = max((1 << n for n in range(_MOST_SHUFFLES + 1) if n << n <= extra_work * steps), default=0)
     return Form("tree", shuffled=most)
 
 

@@ -47,7 +47,8 @@ class LogSemiring(Algebra):
         return cls(component, layout, options, accumulator(component), with_afters(component, values))
 
     def preferred_form(self, steps: int) -> Form:
-        return short_tree(steps)
+        # A product of matrices takes an exponential for each term, so it is slow to run and quick to compile.
+        return short_tree(steps) if self.layout.order == 1 else short_tree(steps, extra_work=1 / 16)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 30.0 if self.layout.order == 1 else 9.0 * self.layout.order

@@ -67,7 +67,7 @@ class ScaledClamp(Algebra):
         return self.affine.caveat
 
     def preferred_form(self, steps: int) -> Form | None:
-        return None if self._fades else short_tree(steps)
+        return None if self._fades and len(self.sides) == 1 else short_tree(steps)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 8.0 if self._fades else 30.0

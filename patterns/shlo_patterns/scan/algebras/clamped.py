@@ -49,7 +49,7 @@ class ClampedSum(Algebra):
 
 def with_finite_offset(b: Builder, offset: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """An infinite offset pins the state to an end. Left in, it would meet one of the other sign and give NaN."""
-    pins, end = b.equal(abs(offset), math.inf), b.minimum(b.maximum(offset, low), high)
+    pins, end = b.equal(abs(offset), math.inf), b.clamp(low, offset, high)
     return b.select(pins, 0, offset), b.select(pins, end, low), b.select(pins, end, high)
 
 

@@ -67,7 +67,7 @@ class ScaledClamp(Algebra):
         return self.affine.caveat
 
     def preferred_form(self, steps: int) -> Form | None:
-        return None if self._fades and len(self.sides) == 1 else short_tree(steps)
+        return None if self._keeps_one_end else short_tree(steps)
 
     def element_time(self, form: Form, *, every_step: bool) -> float:
         return 8.0 if self._fades else 30.0
@@ -76,6 +76,11 @@ class ScaledClamp(Algebra):
     def _fades(self) -> bool:
         constant = self.affine.constant
         return constant is not None and "either" not in self.sides and bool(((constant > 0) & (constant <= 1)).all())
+
+    @property
+    def _keeps_one_end(self) -> bool:
+        """A positive coefficient never turns an end into the other, so an end that the step lacks stays open."""
+        return self._fades and len(self.sides) == 1
 
     def solve(self, values: BatchedValues, initial: Tensor, scan: Callable[[StepFunctions, Tensor], Tensor]) -> Tensor:
         if self.forgets:
@@ -93,7 +98,7 @@ class ScaledClamp(Algebra):
     def build(self, values: BatchedValues) -> Clamped:
         b, ends = values.b, [values.value(end).astype(self.dtype) for end in self.ends]
         low, high = b.minimum(*ends), b.maximum(*ends)
-        if self._fades and len(self.sides) == 1:
+        if self._keeps_one_end:
             keeps_low = "maximum" in self.sides
             return Clamped(b, self.affine.build(values), low if keeps_low else None, None if keeps_low else high)
         affine = self.affine if self._fades else replace(self.affine, semiring=AFFINE, constant=None)

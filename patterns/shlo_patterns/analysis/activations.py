@@ -45,7 +45,8 @@ def softmax_of(exponential: Operation) -> Softmax | None:
     if total is None or divide is None or len(readers(exponential.result)) != 2 or reduction_kind(total) != "add":
         return None
     dims = integers(total, "dimensions")
-    if divide.operands[0] != exponential.result or _spread_back(divide.operands[1], dims) != total.results[0]:
+    divisor = _spread_back(divide.operands[1], dims)
+    if divisor is None or divisor != total.results[0] or divide.operands[0] != exponential.result:
         return None
     if constant_scalar(total.operands[1]) != 0:
         return None

@@ -4,12 +4,14 @@ Compilers differ in what they fold, so these answers err on the side of "it may"
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
-from shlo_patterns.analysis.facts import Analysis, Inquiry
+from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.analysis.known_values import unbroadcast
 from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS
+from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, MOVES
 from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
 from shlo_patterns.core.walking import producer
 
@@ -33,6 +35,26 @@ def _is_constant(op: Operation, value: Value) -> Inquiry[bool]:
 
 is_constant = Analysis(_is_constant, lambda value: False, any)
 """Whether constants alone decide a value, in some call or branch. No compiler that we know of folds a bitcast."""
+
+
+def _is_plain_constant(op: Operation, value: Value) -> Inquiry[bool]:
+    if op.name in ELEMENTWISE or op.name in MOVES:
+        return all((yield from facts_of(list(op.operands))))
+    return op.name in CONSTANTS or op.name == "stablehlo.iota"
+
+
+is_plain_constant = Analysis(_is_plain_constant, lambda value: False, all)
+"""Whether a value comes from constants by elementwise ops and moves alone. A compiler may leave other ops unfolded."""
+
+
+def _is_of_splats(op: Operation, value: Value) -> Inquiry[bool]:
+    if op.name in ELEMENTWISE or op.name in MOVES:
+        return all((yield from facts_of(list(op.operands))))
+    return constant_scalar(value) is not None
+
+
+may_fold_to_splat = Analysis(_is_of_splats, lambda value: False, any)
+"""Whether a value comes by elementwise ops and moves from constants that each repeat one number."""
 
 
 def _is_uniform_constant(op: Operation, value: Value) -> Inquiry[bool]:
@@ -93,12 +115,13 @@ may_fold = Analysis(_may_fold, lambda value: False, any)
 """Whether a value may become a constant before the barriers are removed, also by identities such as x * 0 = 0."""
 
 
-def _may_be_broadcast(op: Operation, value: Value) -> Inquiry[bool]:
+def _may_be_broadcast(may_decide: Callable[[Value], bool], op: Operation, value: Value) -> Inquiry[bool]:
+    """`may_decide` says whether a predicate may fold a select to one of its choices."""
     if op.name in _BROADCASTS and _count(op.operands[0]) != _count(value):
         return _count(op.operands[0]) != 1 or DYNAMIC in shape_of(value) or not is_uniform_constant(op.operands[0])
     sources = list(op.operands)
     if op.name in ELEMENTWISE or op.name in CHLO_ELEMENTWISE:  # Such as x * 1 and -(-x).
-        is_choice = op.name == "stablehlo.select" and may_fold(sources[0])
+        is_choice = op.name == "stablehlo.select" and may_decide(sources[0])
     elif op.name in MOVED_OPERANDS or op.name in _BROADCASTS:
         sources, is_choice = sources[MOVED_OPERANDS.get(op.name, slice(1))], True
         sources = [x for x in sources if op.name not in _JOINS or _count(x) == _count(value)]
@@ -121,5 +144,19 @@ def _count(value: Value) -> int:
     return math.prod(2**61 - 1 if size == DYNAMIC else size for size in shape_of(value))
 
 
-may_be_broadcast = Analysis(_may_be_broadcast, lambda value: False, any)
+may_be_broadcast = Analysis(partial(_may_be_broadcast, may_fold), lambda value: False, any)
 """Whether a value may become a broadcast that repeats elements, other than that of one constant."""
+
+
+may_be_unmasked_broadcast = Analysis(partial(_may_be_broadcast, may_fold_to_splat), lambda value: False, any)
+"""The same, if a constant mask is taken to have both truths. A masked softmax then reads no broadcast."""
+
+
+def _may_be_grid(op: Operation, value: Value) -> Inquiry[bool]:
+    if op.name in ELEMENTWISE or op.name in MOVES:
+        return may_fold(value) and any((yield from facts_of(list(op.operands))))
+    return op.name == "stablehlo.iota" and len(shape_of(value)) > 1
+
+
+may_be_grid = Analysis(_may_be_grid, lambda value: False, any)
+"""Whether a value may become an iota of several dimensions, which a compiler spells as a broadcast."""

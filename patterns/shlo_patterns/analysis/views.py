@@ -20,6 +20,7 @@ def _named(*names: str) -> frozenset[str]:
 _SLICES = _named("slice", "dynamic_slice", "real_dynamic_slice")
 _SEE_THROUGH = _SLICES | _named("abs", "bitcast_convert", "convert", "dynamic_reshape", "negate", "not", "reshape")
 _IDLE_AT_EQUAL_SIZE = MOVES | _named("dynamic_broadcast_in_dim", "reduce", "reduce_window")
+_INSERTIONS = _named("dynamic_pad", "dynamic_update_slice", "pad")
 _ALWAYS_NEW = _named("convolution", "dot_general", "optimization_barrier", "scatter")
 
 
@@ -34,6 +35,8 @@ class View(NamedTuple):
     is_transposed: bool = False
     is_zero_extended: bool = False
     """Whether it is a bool or an unsigned integer that has been converted to a wider type."""
+    is_inserted: bool = False
+    """Whether it is the result of writing one tensor into another, as that of a `pad` is."""
 
     @property
     def is_strided(self) -> bool:
@@ -63,6 +66,15 @@ def _of_argument(value: Value) -> View:
 view_behind: Analysis[View] = Analysis(_of_op, _of_argument, _either)
 
 
+def _rank_sliced_from(op: Operation, value: Value) -> Inquiry[float]:
+    is_slice = op.name in (*_SLICES, "chlo.top_k") or _only_crops(op)
+    return min([len(shape_of(op.operands[0])) if is_slice else math.inf, *(yield from facts_of(_sources(op, value)))])
+
+
+rank_sliced_from = Analysis[float](_rank_sliced_from, lambda value: math.inf, min)
+"""The lowest rank of a tensor that a value may be a slice of; infinite if there is none."""
+
+
 def _may_fold_to_input(op: Operation, value: Value) -> Inquiry[bool]:
     if op.name == "stablehlo.while":
         return True
@@ -75,27 +87,26 @@ may_be_input: Analysis[bool] = Analysis(_may_fold_to_input, lambda value: True, 
 """Whether the ops between an argument of the program and a value may all fold away, as `x + 0` and `x.T.T` do."""
 
 
-def _is_of_splats(op: Operation, value: Value) -> Inquiry[bool]:
-    if op.name in ELEMENTWISE or op.name in MOVES:
-        return all((yield from facts_of(list(op.operands))))
-    return constant_scalar(value) is not None
-
-
-may_fold_to_splat: Analysis[bool] = Analysis(_is_of_splats, lambda value: False, any)
-"""Whether a value comes by elementwise ops and moves from constants that each repeat one number."""
-
-
 def _own(op: Operation) -> View:
-    if op.name in _SLICES and any(size != 1 for size in shape_of(op.result)):
+    if (op.name in _SLICES or _only_crops(op)) and any(size != 1 for size in shape_of(op.result)):
         source = shape_of(op.operands[0])
         is_strided = op.name == "stablehlo.real_dynamic_slice" and constant_scalar(op.operands[3]) != 1
         spans = zip(source, shape_of(op.result), integers(op, "strides", [1] * len(source)), strict=True)
         skips = [is_strided or stride > 1 or size == 1 for whole, size, stride in spans if whole != 1]
         return View(bits_in(op.operands[0]), skips_last=any(skips[-1:]), skips_any=any(skips))
+    if op.name == "chlo.top_k":  # It is a slice of a sort.
+        is_single = op.attributes["k"].value == 1
+        return View(bits_in(op.operands[0]), skips_last=is_single, skips_any=is_single)
     if op.name == "stablehlo.convert":
         old, new = element_type(op.operands[0]), element_type(op.result)
         return View(is_zero_extended=old.kind in ("bool", "unsigned") and old.bits < new.bits)
-    return View(is_transposed=op.name == "stablehlo.transpose")
+    return View(is_transposed=op.name == "stablehlo.transpose", is_inserted=op.name in _INSERTIONS)
+
+
+def _only_crops(op: Operation) -> bool:
+    """Whether an op is a `pad` that adds nothing, and so a slice."""
+    amounts = "edge_padding_low", "edge_padding_high", "interior_padding"
+    return op.name == "stablehlo.pad" and all(amount <= 0 for name in amounts for amount in integers(op, name))
 
 
 def _sources(op: Operation, value: Value) -> list[Value]:
@@ -103,7 +114,7 @@ def _sources(op: Operation, value: Value) -> list[Value]:
     operands = list(op.operands)
     if op.name == "stablehlo.while":
         return [operands[value.result_number]] * _is_invariant(op, value.result_number)
-    if op.name in _SEE_THROUGH:
+    if op.name in _SEE_THROUGH or _only_crops(op):
         return operands[:1]
     if op.name in _IDLE_AT_EQUAL_SIZE:
         return [x for x in operands[: None if op.name == "stablehlo.concatenate" else 1] if _has_long_dims_of(x, value)]

@@ -47,7 +47,7 @@ def _hold_to(accuracy: Attribute, heirs: Sequence[Operation], old: Operation, *,
     """Of the ops in a region we cannot tell which became which, so there one of them must have kept it."""
     for heir in heirs if is_alone else ():
         heir.attributes[_ACCURACY] = accuracy
-    if accuracy not in map(_accuracy_of, heirs):
+    if not any(kept is not None and kept == accuracy for kept in map(_accuracy_of, heirs)):
         raise Decline(f"{old.name} asks for a result_accuracy, which its replacement could not promise")
 
 

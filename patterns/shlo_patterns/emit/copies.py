@@ -27,7 +27,10 @@ def _run_time_flag(b: Builder, user: Operation) -> Tensor:
     while user.name != "func.func":
         user = user.parent
     if not (arguments := [x for x in body_of(user).arguments if is_tensor(x) and 0 not in shape_of(x)]):
-        return b.for_loop(1, [b.constant(0, I32)], lambda step, _: [step])[0] > 0
+        start = b.constant(0, I32)
+        types = [start.value.type]
+        regions = [b.region(types, lambda step: [step < 1]), b.region(types, lambda step: [step + 1])]
+        return b.results(b.create("stablehlo.while", [start], types, regions=regions))[0] > 0
     x = b.tensor(min(arguments, key=_trouble))
     if DYNAMIC in x.shape:
         return b.compare("GT", x.size(x.shape.index(DYNAMIC)), 0)

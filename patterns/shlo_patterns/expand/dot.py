@@ -21,12 +21,12 @@ class ExpandDot(Expansion):
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         forms = self.illegal_forms(op)
-        if "unsorted" in forms:
-            yield Recipe("a dot of transposes", partial(_with_sorted_dimensions, op))
-        elif "dynamic_outer" in forms and "algorithm" not in op.attributes:
+        if forms & {"dynamic_outer", "single_term"} and "algorithm" not in op.attributes:
             yield Recipe(
                 "a product", partial(_outer, op), Contract(reorders_floats=element_type(op.result).real.is_float)
             )
+        elif "unsorted" in forms:
+            yield Recipe("a dot of transposes", partial(_with_sorted_dimensions, op))
         elif forms & {"dynamic_rows", "dynamic_unbatched"}:
             yield Recipe("a batched dot", partial(_batched, op))
         elif "mixed" in forms and "algorithm" not in op.attributes:
@@ -35,9 +35,9 @@ class ExpandDot(Expansion):
                 "a dot in the type of its result",
                 lambda b, x, y: _dot_like(op, b, x.astype(dtype), y.astype(dtype), dims),
             )
-        elif "single_rows" in forms and DYNAMIC not in shape_of(op.result):
-            yield Recipe("a dot of a matrix behind a barrier", partial(_with_plain_rows, op))
-        elif forms - {"of_flattened"} == {"variable_weights"}:
+        elif "under_a_unit" in forms and "to_one_element" not in forms and DYNAMIC not in shape_of(op.result):
+            yield Recipe("a dot of plain rows behind a barrier", partial(_with_plain_rows, op))
+        elif forms - {"of_flattened"} in ({"variable_weights"}, {"rotated"}, {"variable_weights", "rotated"}):
             yield Recipe("a dot whose right side is behind a barrier", partial(_with_fenced_rhs, op))
         for operand in op.operands:
             static_shape(operand)
@@ -62,12 +62,15 @@ def _with_sorted_dimensions(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor)
 def _with_plain_rows(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
     """Every batch dimension has size 1, so those of the right side may as well be free."""
     dims = DotDims.from_op(op)
-    free, summed = [dim for dim in range(lhs.rank) if dim not in dims.lhs_contracting], list(dims.lhs_contracting)
-    rows = math.prod(lhs.shape[dim] for dim in free)
-    [lhs] = b.barrier([arrange(lhs, free + summed, [rows, *(lhs.shape[dim] for dim in summed)])])
-    shape = [rows, *(size for dim, size in enumerate(rhs.shape) if dim not in dims.rhs_contracting)]
-    numbers = b.attribute(str(DotDims([], [], range(1, lhs.rank), dims.rhs_contracting)))
-    [product] = b.rebuild(op, [lhs, rhs], [b.type(shape, element_type(op.result))], dot_dimension_numbers=numbers)
+    lhs_free = [dim for dim in range(lhs.rank) if dim not in dims.lhs_contracting]
+    rhs_free = [dim for dim in range(rhs.rank) if dim not in dims.rhs_contracting]
+    length, columns = math.prod(lhs.shape[dim] for dim in dims.lhs_contracting), [rhs.shape[dim] for dim in rhs_free]
+    rows = [lhs.shape[dim] for dim in lhs_free]
+    rows = rows if len(rows) == 2 else [math.prod(rows)]  # Without a reshape after it, a bias is still fused.
+    [lhs] = b.barrier([arrange(lhs, [*lhs_free, *dims.lhs_contracting], [*rows, length])])
+    rhs = arrange(rhs, [*dims.rhs_contracting, *rhs_free], [length, *columns])
+    type_, numbers = b.type([*rows, *columns], element_type(op.result)), DotDims([], [], [len(rows)], [0])
+    [product] = b.rebuild(op, [lhs, rhs], [type_], dot_dimension_numbers=b.attribute(str(numbers)))
     return product.reshape(shape_of(op.result))
 
 
@@ -92,7 +95,7 @@ def _batched(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
 
 
 def _outer(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
-    """A dot whose contracting dimensions all have size 1."""
+    """A dot whose contracting dimensions all have size 1. As in XLA, no +0 is added, so a product of -0 stays."""
     dims, dtype = DotDims.from_op(op), element_type(op.result)
 
     def batch_then_free(x: Tensor, batching: Sequence[int], contracting: Sequence[int]) -> Tensor:
@@ -104,10 +107,8 @@ def _outer(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
     rhs = batch_then_free(rhs, dims.rhs_batching, dims.rhs_contracting)
     batch = len(dims.lhs_batching)
     sizes = [*lhs.sizes(), *rhs.sizes()[batch:]]
-    product = lhs.broadcast(sizes, range(lhs.rank)) * rhs.broadcast(
-        sizes, [*range(batch), *range(lhs.rank, len(sizes))]
-    )
-    return product + 0 if dtype.real.is_float else product  # A sum starts from +0.
+    rhs = rhs.broadcast(sizes, [*range(batch), *range(lhs.rank, len(sizes))])
+    return lhs.broadcast(sizes, range(lhs.rank)) * rhs
 
 
 def _dot_like(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor, dims: DotDims) -> Tensor:

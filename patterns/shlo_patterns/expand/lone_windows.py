@@ -1,4 +1,4 @@
-"""A convolution or a pool that has only one window along a dimension needs no stride there."""
+"""A convolution, a pool or a slice that has only one window along a dimension needs no stride there."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,14 +13,19 @@ from shlo_patterns.emit.convolutions import Convolution
 from shlo_patterns.emit.windows import Window, read_windows
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
+_WITHOUT_STRIDE = "the same op, without that stride"
+
 
 class ExpandLoneWindow(Expansion):
-    root = ("stablehlo.convolution", "stablehlo.reduce_window")
+    root = ("stablehlo.convolution", "stablehlo.reduce_window", "stablehlo.slice")
 
     def concerns(self, op: Operation) -> bool:
         return "idle_stride" in self.illegal_forms(op)
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if op.name == "stablehlo.slice":
+            yield Recipe(_WITHOUT_STRIDE, partial(_slice, op))
+            return
         lengths = list(shape_of(op.operands[0]))
         if op.name == "stablehlo.convolution":
             conv = Convolution.of_any_input(op)
@@ -28,7 +33,15 @@ class ExpandLoneWindow(Expansion):
         else:
             sizes = integers(op, "window_dimensions")
             windows = read_windows(op, shape_of(op.results[0]), sizes, "window_dilations", "base_dilations")
-        yield Recipe("the same op, without that stride", partial(_with_windows, op, [*map(_fitted, windows, lengths)]))
+        yield Recipe(_WITHOUT_STRIDE, partial(_with_windows, op, [*map(_fitted, windows, lengths)]))
+
+
+def _slice(op: Operation, b: Builder, x: Tensor) -> Tensor:
+    shape, starts = shape_of(op.result), integers(op, "start_indices")
+    strides = [1 if size == 1 else stride for size, stride in zip(shape, integers(op, "strides"), strict=True)]
+    ends = zip(shape, starts, integers(op, "limit_indices"), strict=True)
+    limits = [start + 1 if size == 1 else limit for size, start, limit in ends]
+    return b.op("slice", [x], shape, x.dtype, start_indices=starts, limit_indices=limits, strides=strides)
 
 
 def _fitted(window: Window, length: int) -> Window:

@@ -1,4 +1,4 @@
-"""Keeps from a division, a shift and a conversion the operands on which a back end stops or errs."""
+"""Keeps from an op the operands on which a back end stops or errs, such as a divisor of 0."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -36,6 +36,19 @@ def _shift(b: Builder, x: Tensor, amount: Tensor) -> Tensor:
     """A negative amount counts as a large one, and each of those leaves only copies of the sign."""
     last = x.dtype.bits - 1
     return b.elementwise("shift_right_arithmetic", x, b.clamp(0, b.select(amount < 0, last, amount), last))
+
+
+class ClampLogit(Expansion):
+    root = "stablehlo.logistic"
+
+    def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if self.illegal_forms(op) == {"far"}:
+            yield Recipe("the same function of a clamp", _logistic)
+
+
+def _logistic(b: Builder, x: Tensor) -> Tensor:
+    """Beyond these bounds the function is 0 or 1 in every type."""
+    return b.elementwise("logistic", b.minimum(b.maximum(x, -1e4), 1e4))
 
 
 class Saturate(Expansion):

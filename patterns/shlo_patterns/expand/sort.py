@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from shlo_patterns.analysis.folding import is_uniform_constant
 from shlo_patterns.analysis.positions import counts_along
 from shlo_patterns.analysis.read_spans import end_read
 from shlo_patterns.core.builder import Builder
@@ -45,6 +46,8 @@ def _sort(op: Operation, dim: int, kept: range, comparator: Comparator, b: Build
     keys, precedes = comparator.split(b, list(operands))
     is_read = [has_uses(result) for result in op.results]
     is_read = is_read if any(is_read) else [True] * len(operands)
+    # One number is the same in any order, and LiteRT's converter gives up on folding a network of it.
+    is_read = [read and not is_uniform_constant(x) for x, read in zip(op.operands, is_read, strict=True)]
     # The network tracks positions anyway, so an operand that only numbers the elements need not be moved.
     payloads = [x for x, read in zip(operands, is_read, strict=True) if read and not counts_along(x.value, dim)]
     moved, positions = first_in_order(

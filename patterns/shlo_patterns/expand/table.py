@@ -44,7 +44,7 @@ from shlo_patterns.expand.nan_guards import GuardConvolution, GuardExponential, 
 from shlo_patterns.expand.native import ExpandNatively
 from shlo_patterns.expand.near_zero import ExpandNearZero
 from shlo_patterns.expand.next_after import ExpandNextAfter
-from shlo_patterns.expand.operand_ranges import ClampShift, GuardDivisor, Saturate
+from shlo_patterns.expand.operand_ranges import ClampLogit, ClampShift, GuardDivisor, Saturate
 from shlo_patterns.expand.optimization_barrier import RemoveBarrier
 from shlo_patterns.expand.outlining import OutlineLoop
 from shlo_patterns.expand.pad import ExpandPad
@@ -78,6 +78,7 @@ _EXPANSIONS: Sequence[type[Expansion]] = (
     GuardWindows,
     GuardDivisor,
     ClampShift,
+    ClampLogit,
     Saturate,
     HideConstant,
     HideOperand,

@@ -75,7 +75,7 @@ class Retyping:
             with cached_symbols():
                 is_left = any(op.name == "stablehlo.reshape" and self._target.why_illegal(op) for op in walk(module))
             if is_left:
-                driver.apply(module, self.patterns[-1:], legalizer)
+                driver.apply(module, [*last, *self.patterns], legalizer)
         self._retype_carriers("widen signatures and carries", self._widened)
         self._settle()
         # Where bridges have gone, ops are neighbours that were not before.

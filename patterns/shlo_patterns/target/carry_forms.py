@@ -7,6 +7,7 @@ from shlo_patterns.analysis.folding import is_constant
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, producer, terminator_of
+from shlo_patterns.target.fence_forms import counter_slot
 
 
 def idle_carries(loop: Operation) -> list[int]:
@@ -28,6 +29,9 @@ def copied_carries(loop: Operation) -> list[int]:
 
 
 def constant_starts(loop: Operation) -> list[int]:
+    """A loop that only counts is safe, and so a function without arguments can get a value at run time from one."""
+    if len(loop.operands) == 1 and counter_slot(loop) is not None:
+        return []
     idle = set(idle_carries(loop))
     return [slot for slot, start in enumerate(loop.operands) if slot not in idle and is_constant(start)]
 

@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from shlo_patterns.analysis.views import bits_in, may_be_input, may_fold_to_splat, view_behind
-from shlo_patterns.core.attributes import comparison_direction, integers
+from shlo_patterns.analysis.folding import may_be_broadcast, may_be_grid, may_be_unmasked_broadcast, may_fold_to_splat
+from shlo_patterns.analysis.views import bits_in, may_be_input, rank_sliced_from, view_behind
+from shlo_patterns.core.attributes import comparison_direction, edge_padding, integers
 from shlo_patterns.core.calls import is_public
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.types import DYNAMIC, element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import body_of, has_uses, made_by, producer, terminator_of
+from shlo_patterns.core.types import DYNAMIC, F32, element_type, is_tensor, shape_of
+from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
 from shlo_patterns.target import folding_forms
 
 BARRIER = "stablehlo.optimization_barrier"
@@ -80,15 +81,17 @@ def _lost_flags(loop: Operation) -> list[int]:
     return [slot for slot in slots if has_uses(tested[slot]) and not has_uses(stepped[slot])]
 
 
-def _plain_broadcasts(op: Operation) -> list[int]:
-    """Not all that may fold to one, since a barrier would then break up each masked softmax."""
+def _unmasked_broadcasts(op: Operation) -> list[int]:
+    return [place for place, operand in enumerate(op.operands) if may_be_unmasked_broadcast(operand)]
 
-    def is_plain(value: Value) -> bool:
-        while view := made_by(value, "convert", "reshape"):
-            value = view.operands[0]
-        return made_by(value, "broadcast_in_dim") is not None
 
-    return [place for place in folding_forms.broadcast_operands(op) if is_plain(op.operands[place])]
+def _spread_operands(op: Operation) -> list[int]:
+    return [place for place, x in enumerate(op.operands) if may_be_broadcast(x) or may_be_grid(x)]
+
+
+def _is_under_a_unit(broadcast: Operation) -> bool:
+    shape, dtype = shape_of(broadcast.result), element_type(broadcast.result)
+    return len(shape) > 5 and shape[0] == 1 and dtype != F32 and _has_exposed_result(broadcast)
 
 
 def _computed_splats(reduce: Operation) -> list[int]:
@@ -101,6 +104,11 @@ def may_expand_dynamic_size(broadcast: Operation) -> bool:
     return any(size == DYNAMIC and dim not in kept for dim, size in enumerate(shape_of(broadcast.operands[0])))
 
 
+def _outranks_sliced_tensor(op: Operation) -> bool:
+    shape = shape_of(op.result)
+    return set(shape) == {1} and rank_sliced_from(op.operands[0]) < len(shape)
+
+
 def _zero_extended_operands(op: Operation) -> list[int]:
     return [place for place in (0, 1) if view_behind(op.operands[place]).is_zero_extended]
 
@@ -111,6 +119,17 @@ def _updates_from_itself(op: Operation) -> list[int]:
     size = bits_in(op.operands[0])
     least = 1 if size == math.inf else max(size, 1)
     return [place for place in updates if view_behind(op.operands[place]).sliced_bits >= least]
+
+
+def _inserted_twice(op: Operation) -> list[int]:
+    """The operands that an op writes into a larger tensor, if they may have been made in that way themselves."""
+    places = [1] if op.name == "stablehlo.dynamic_update_slice" else range(len(op.results))
+    return [place for place in places if view_behind(op.operands[place]).is_inserted]
+
+
+def _pads_inserted(op: Operation) -> bool:
+    dilations = (*integers(op, "lhs_dilation"), *integers(op, "base_dilations"))
+    return (any(map(any, edge_padding(op, 0))) or max(dilations, default=1) > 1) and bool(_inserted_twice(op))
 
 
 def _bare_starts(op: Operation) -> list[int]:
@@ -175,17 +194,23 @@ _OF_STRIDED_VIEW = FenceForm(
     "operands",
     lambda op: [0],
 )
+_OF_SLICED_ELEMENT = FenceForm(
+    "that only adds dimensions to one element, which may be sliced from a tensor of a lower rank",
+    _outranks_sliced_tensor,
+    "operands",
+    lambda op: [0],
+)
 _FROM_ITSELF = FenceForm(
     "whose update may be a slice of its operand", _updates_from_itself, "operands", _updates_from_itself
 )
+
+_INSERTED = "what may be the result of a `pad` or a `dynamic_update_slice`"
+_PADDING_INSERTED = FenceForm(f"that pads or dilates {_INSERTED}", _pads_inserted, "operands", _inserted_twice)
 
 _OF_WIDENED = FenceForm(
     "of what may be a widened bool or unsigned integer", _zero_extended_operands, "operands", _zero_extended_operands
 )
 
-_OF_BROADCAST = FenceForm(
-    "of what may be a broadcast", folding_forms.broadcast_operands, "operands", folding_forms.broadcast_operands
-)
 _AFTER_CONSTANT = FenceForm(
     "of a constant and what may be a transpose",
     folding_forms.has_constant_before_transpose,
@@ -201,6 +226,13 @@ _READ_BY_TWINS = FenceForm(
 )
 
 FENCE_FORMS = {
+    "broadcast_in_dim.under_a_unit": FenceForm(
+        "to rank 6 with a first size of 1, of a type other than f32, which is read without a barrier",
+        _is_under_a_unit,
+        "results",
+        _used_results,
+    ),
+    "broadcast_in_dim.of_sliced_element": _OF_SLICED_ELEMENT,
     "broadcast_in_dim.of_strided_slice": FenceForm(
         "that may expand a dynamic size, of what may be a slice that skips elements of its last dimension",
         lambda op: may_expand_dynamic_size(op) and view_behind(op.operands[0]).is_strided,
@@ -213,10 +245,12 @@ FENCE_FORMS = {
         "operands",
         folding_forms.converted_bools,
     ),
-    "convert.of_broadcast": _OF_BROADCAST,
+    "convert.of_broadcast": FenceForm(
+        "of what may be a broadcast, or an iota of several dimensions", _spread_operands, "operands", _spread_operands
+    ),
     "divide.of_constant": _AFTER_CONSTANT,
     "dot_general.of_flattened": FenceForm(
-        "of what may be a reshape from rank 6, or from 1 x n x 1 rows",
+        "of what may be a reshape from rank 6, or from 1 x n rows above rank 3",
         folding_forms.flattened_operands,
         "operands",
         folding_forms.flattened_operands,
@@ -225,18 +259,15 @@ FENCE_FORMS = {
     "top_k.unused_indices": FenceForm(
         "whose indices may go unused", folding_forms.may_lose_indices, "results", lambda op: [0, 1]
     ),
+    "convolution.of_insertion": _PADDING_INSERTED,
     "convolution.of_widened": _OF_WIDENED,
-    "dot_general.to_one_element": FenceForm(
-        "that sums over several dimensions into one element, which is read without a barrier",
-        lambda op: folding_forms.sums_to_one_element(op) and _has_exposed_result(op),
-        "results",
-        _used_results,
-    ),
     "dot_general.of_widened": _OF_WIDENED,
     "dynamic_update_slice.from_itself": _FROM_ITSELF,
+    "dynamic_update_slice.of_insertion": FenceForm(f"by {_INSERTED}", _inserted_twice, "operands", _inserted_twice),
     "gather.of_strided_slice": _OF_STRIDED_VIEW,
+    "pad.of_insertion": FenceForm(f"of {_INSERTED}", _inserted_twice, "operands", _inserted_twice),
     "reduce.of_broadcast": FenceForm(
-        "of a broadcast, perhaps converted or reshaped", _plain_broadcasts, "operands", _plain_broadcasts
+        "of what may be a broadcast, other than under a mask", _unmasked_broadcasts, "operands", _unmasked_broadcasts
     ),
     "reduce.of_computed_splat": FenceForm(
         "of what is computed from constants that each repeat one number", _computed_splats, "operands", _computed_splats
@@ -247,12 +278,14 @@ FENCE_FORMS = {
         "results",
         _used_results,
     ),
+    "reduce_window.of_insertion": _PADDING_INSERTED,
     "reduce_window.unfenced_start": FenceForm(
         f"with more than {_SMALL_RESULT:,} results, whose initial values come from no barrier",
         _bare_starts,
         "starts",
         _bare_starts,
     ),
+    "reshape.of_sliced_element": _OF_SLICED_ELEMENT,
     "reshape.read_by_twins": _READ_BY_TWINS,
     "return.unfenced": FenceForm(
         "of several results, of which one may fold to an argument and comes from no barrier",
@@ -262,6 +295,12 @@ FENCE_FORMS = {
     ),
     "reverse.of_strided_slice": _OF_STRIDED_VIEW,
     "scatter.from_itself": _FROM_ITSELF,
+    "sort.of_broadcast": FenceForm(
+        "of several operands, of which one may be a broadcast",
+        lambda op: len(op.results) > 1 and folding_forms.broadcast_operands(op),
+        "operands",
+        folding_forms.broadcast_operands,
+    ),
     "sort.unfenced": FenceForm(
         "of several operands, whose results do not all go to a barrier",
         lambda op: len(op.results) > 1 and _loses_a_result(op),

@@ -1,14 +1,21 @@
 """Whether a converter's own folding may bring an op next to a neighbour with which it goes wrong."""
 
+import math
 from collections.abc import Sequence
 
 from shlo_patterns.analysis.facts import Analysis, Inquiry
-from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_be_broadcast, may_fold
+from shlo_patterns.analysis.folding import (
+    is_constant,
+    is_plain_constant,
+    is_uniform_constant,
+    may_be_broadcast,
+    may_fold,
+)
 from shlo_patterns.core.attributes import DotDims, integers
 from shlo_patterns.core.calls import callee, is_public
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, SPREADS
-from shlo_patterns.core.types import element_type, is_tensor, shape_of
+from shlo_patterns.core.types import DYNAMIC, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, made_by, producer
 from shlo_patterns.target.loop_forms import is_in_branch
 
@@ -47,7 +54,8 @@ def _may_be_transposed(op: Operation, value: Value) -> Inquiry[bool]:
     if op.name in (_BARRIER, "stablehlo.iota", *CONSTANTS) or len(shape_of(value)) < 2:
         return False
     if op.name not in ELEMENTWISE and op.name not in CHLO_ELEMENTWISE:
-        return not is_constant(value)  # A converter puts its own transposes around convolutions, gathers and more.
+        # A converter puts its own transposes around convolutions, gathers and more.
+        return not is_plain_constant(value)
     for operand in op.operands:
         if (yield operand):
             return True
@@ -98,22 +106,25 @@ def converted_bools(compare: Operation) -> list[int]:
     return [place for place in (0, 1) if _may_be_widened_bool(sides[place]) and may_fold(sides[1 - place])]
 
 
-def _is_awkward_rows(sizes: Sequence[int]) -> bool:
-    """Whether a converter fails on a product whose left side has these sizes before its last."""
-    return len(sizes) >= _HIGHEST_RANK_OF_DOTS or (len(sizes) == 3 and sizes[0] == sizes[2] == 1)
+def _width_under_a_unit(shape: Sequence[int]) -> list[int]:
+    """For 1 x n rows above rank 3, the length of a row. A converter takes their product to end at rank 3."""
+    return [math.prod(shape[2:])] if len(shape) > 3 and shape[0] == 1 else []
 
 
 def _awkward_widths(op: Operation, value: Value) -> Inquiry[frozenset[int]]:
+    operands = list(op.operands) if op.name in MOVED_OPERANDS or op.name in ELEMENTWISE else []
+    variables = {operand for operand in operands if not may_fold(operand)}
     widths = frozenset[int]()
-    for operand in op.operands if op.name in MOVED_OPERANDS or op.name in ELEMENTWISE else ():
-        widths |= (yield operand).union(shape_of(operand)[-1:] * _is_awkward_rows(shape_of(operand)[:-1]))
+    for operand in variables if len(variables) == 1 else ():
+        shape = shape_of(operand)
+        widths = (yield operand).union(_width_under_a_unit(shape), shape[-1:] * (len(shape) > _HIGHEST_RANK_OF_DOTS))
     return widths
 
 
 _widths_before_flattening = Analysis[frozenset[int]](
     _awkward_widths, lambda value: frozenset(), lambda each: frozenset[int]().union(*each)
 )
-"""The last sizes of the awkward shapes from which a value may have been reshaped."""
+"""The lengths of the rows of the awkward shapes from which a value may have been reshaped."""
 
 
 def flattened_operands(dot: Operation) -> list[int]:
@@ -125,17 +136,32 @@ def flattened_operands(dot: Operation) -> list[int]:
     return [place for place, x in enumerate(dot.operands) if _widths_before_flattening(x).intersection(shape_of(x))]
 
 
-def has_single_rows(dot: Operation) -> bool:
+def has_rows_under_a_unit(dot: Operation) -> bool:
     if dot.name != "stablehlo.dot_general":
         return False
-    batching, _, contracting, _ = DotDims.from_op(dot)
-    sizes = [size for dim, size in enumerate(shape_of(dot.operands[0])) if dim not in contracting]
-    return len(sizes) == 3 and _is_awkward_rows(sizes) and all(shape_of(dot.operands[0])[dim] == 1 for dim in batching)
+    (batching, _, contracting, _), shape = DotDims.from_op(dot), shape_of(dot.operands[0])
+    summed = [shape[dim] for dim in contracting]
+    arranged = [*(size for dim, size in enumerate(shape) if dim not in contracting), *summed]
+    is_awkward = math.prod(summed) in (*_width_under_a_unit(arranged), *_width_under_a_unit(shape))
+    return is_awkward and DYNAMIC not in shape and all(shape[dim] == 1 for dim in batching)
 
 
-def sums_to_one_element(dot: Operation) -> bool:
-    is_single = dot.name == "stablehlo.dot_general" and set(shape_of(dot.result)) <= {1}
-    return is_single and len(DotDims.from_op(dot).lhs_contracting) > 1
+def _may_be_rotated(op: Operation, value: Value) -> Inquiry[bool]:
+    if op.name == "stablehlo.transpose" and len(shape_of(value)) > 3 and integers(op, "permutation")[0]:
+        return True
+    variables = {operand for operand in op.operands if not may_fold(operand)}
+    return (op.name in MOVED_OPERANDS or op.name in ELEMENTWISE) and len(variables) == 1 and (yield variables.pop())
+
+
+_may_have_new_first_dimension = Analysis(_may_be_rotated, lambda value: False, any)
+
+
+def may_rotate_right_side(dot: Operation) -> bool:
+    """Whether a converter may find a transpose of the last two dimensions to the front, and drop it wrongly."""
+    if dot.name != "stablehlo.dot_general" or not (batching := DotDims.from_op(dot).rhs_batching):
+        return False
+    rhs = dot.operands[1]
+    return (batching[0] != 0 and len(shape_of(rhs)) > 3) or _may_have_new_first_dimension(rhs)
 
 
 def may_be_fully_connected(dot: Operation) -> bool:

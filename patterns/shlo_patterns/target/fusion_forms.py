@@ -215,6 +215,10 @@ FUSED: dict[str, OperandForm] = {
     "slice.partly_constant": OperandForm(
         "of constants joined to a few other elements", _first_if(lambda op: _is_partly_traced(op.operands[0]))
     ),
+    "gather.of_joined_few": OperandForm(
+        "at constant indices, of a few elements that have been joined",
+        _first_if(lambda op: is_constant(op.operands[1]) and _varies(op) and traced_parts(op.operands[0])),
+    ),
     "return.aliased": OperandForm("of an argument, or of one value twice", _returned_aliases),
 }
 """The forms that go once the operands at fault are `fenced`."""

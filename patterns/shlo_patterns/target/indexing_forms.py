@@ -96,6 +96,11 @@ def _is_take(x: IndexingOp) -> bool:
     return len(indexed) == 1 or (follow and 1 not in map(x.window, x.window_axes))
 
 
+def _has_many_window_dims(x: IndexingOp) -> bool:
+    windows = sum(x.window(dim) != 1 for dim in x.numbers.index_map)
+    return windows > 0 and len(x.grid) + windows > 4
+
+
 def _on_numbers(holds: Callable[[IndexingOp], object]) -> Callable[[Operation], object]:
     return lambda op: holds(IndexingOp.of(op))
 
@@ -142,6 +147,10 @@ INDEXING_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     "dynamic_update_slice.unclamped": (_UNPROVEN, _slice_may_leave_range),
     "dynamic_slice.non_i32_starts": _NON_I32_STARTS,
     "dynamic_update_slice.non_i32_starts": _NON_I32_STARTS,
+    "gather.many_window_dims": (
+        "whose index vectors, with one for each element of a window, fill more than four dimensions",
+        _on_numbers(_has_many_window_dims),
+    ),
     "gather.narrow_indices": (
         "with indices of under 32 bits",
         _on_numbers(lambda x: element_type(x.indices).bits < 32),

@@ -1,4 +1,4 @@
-"""The forms of reductions, convolutions and conversions for which a back end has a right kernel, or lacks one."""
+"""The forms of ops with windows, and of a few others, for which a back end has a right kernel, or lacks one."""
 
 from collections.abc import Callable
 
@@ -52,7 +52,8 @@ def _has_idle_stride(op: Operation) -> bool:
     if op.name == "stablehlo.convolution":
         layout = str(op.attributes["dimension_numbers"]).rpartition("[")[2].partition("]")[0].split(", ")
         counts = [counts[layout.index(str(dim))] for dim in range(len(counts) - 2)]
-    return any(count == 1 < stride for count, stride in zip(counts, integers(op, "window_strides"), strict=False))
+    strides = integers(op, "strides" if op.name == "stablehlo.slice" else "window_strides")
+    return any(count == 1 < stride for count, stride in zip(counts, strides, strict=False))
 
 
 def _rounds_to_bf16(convert: Operation) -> bool:
@@ -77,5 +78,6 @@ KERNEL_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     "reduce_window.idle_stride": _IDLE_STRIDE,
     "reduce_window.image_pool": ("that sums or takes maxima over images, without dilation", _is_image_pool),
     "reduce_window.running_total": ("that gives the sum or the product of each prefix", _is_running_total),
+    "slice.idle_stride": ("with a stride along a dimension of which it takes one element", _has_idle_stride),
 }
 """For each form: what follows the op's name in a sentence, and whether an op has the form."""

@@ -259,7 +259,7 @@ def _negates_zero(op: Operation) -> bool:
 
 def _is_logistic(divide: Operation) -> bool:
     found = logistic_argument(divide)
-    return found is not None and all(len(readers(op.result)) == 1 for op in found[1][1:]) and may_be_nan(found[0])
+    return found is not None and all(len(readers(op.result)) == 1 for op in found[1][1:])
 
 
 _UNGUARDED = "that may meet NaN, and has no guard"
@@ -283,7 +283,7 @@ NON_FINITE_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
             element_type(op.result).is_float and is_constant(op.operands[1]) and bounds_of(op.operands[1]).may_be(0)
         ),
     ),
-    "divide.logistic": ("that ends the logistic function of what may be NaN", _is_logistic),
+    "divide.logistic": ("that ends the logistic function", _is_logistic),
     "exponential.nan": (f"{_UNGUARDED} or softmax around it", _exponential_meets_nan),
     "maximum.nan": (f"{_UNGUARDED} or constant bound", _extreme_meets_nan),
     "minimum.nan": (f"{_UNGUARDED} or constant bound", _extreme_meets_nan),

@@ -19,8 +19,9 @@ from shlo_patterns.target.carry_forms import CARRY_FORMS
 from shlo_patterns.target.dynamic_forms import DYNAMIC_FORMS
 from shlo_patterns.target.fence_forms import FENCE_FORMS
 from shlo_patterns.target.folding_forms import (
-    has_single_rows,
+    has_rows_under_a_unit,
     may_be_fully_connected,
+    may_rotate_right_side,
     permutes_broadcast,
     returned_empty_constants,
 )
@@ -114,6 +115,12 @@ def _pairs_out_of_order(dot: Operation) -> bool:
     return sorted(zip(lhs, rhs, strict=True)) != list(zip(sorted(lhs), sorted(rhs), strict=True))
 
 
+def _has_single_terms(dot: Operation) -> bool:
+    if dot.name != "stablehlo.dot_general" or "algorithm" in dot.attributes or not element_type(dot.result).is_float:
+        return False
+    return all(shape_of(dot.operands[0])[dim] == 1 for dim in DotDims.from_op(dot).lhs_contracting)
+
+
 def _calls(prefix: str) -> Callable[[Operation], object]:
     return lambda op: op.attributes["call_target_name"].value.startswith(prefix)
 
@@ -197,10 +204,15 @@ FORMS: dict[str, OpForm] = {
         lambda op: [length > 1 and length.bit_count() for length in integers(op, "fft_length")] == [1],
     ),
     "divide.by_zero": OpForm("whose divisor may be 0", lambda op: bounds_of(op.operands[1]).may_be(0)),
-    "dot_general.of_units": OpForm(
-        "of two single elements", lambda op: all(set(shape_of(operand)) <= {1} for operand in op.operands)
+    "dot_general.rotated": OpForm(
+        "with a batch, whose right side may be transposed above rank 3, so that its first dimension moves",
+        may_rotate_right_side,
     ),
-    "dot_general.single_rows": OpForm("with no batch, whose left side has 1 x n x 1 rows", has_single_rows),
+    "dot_general.single_term": OpForm("of floats, whose sums have one term each", _has_single_terms),
+    "dot_general.to_one_element": OpForm("that gives one element", lambda op: set(shape_of(op.result)) <= {1}),
+    "dot_general.under_a_unit": OpForm(
+        "with no batch, whose left side has 1 x n rows above rank 3", has_rows_under_a_unit
+    ),
     "dot_general.variable_weights": OpForm(
         "with no batch, whose right side is no constant and may be transposed", may_be_fully_connected
     ),

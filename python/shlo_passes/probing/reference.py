@@ -59,11 +59,7 @@ class Reference:
     def difference(self, results: Sequence[Array]) -> str:
         """The first element that is wrong, in words; empty if there is none. Only the sizes of results must agree."""
         for number, (result, wanted) in enumerate(zip(results, self.results, strict=True)):
-            result = result.reshape(wanted.shape)
-            if wanted.dtype.kind == "u" and result.dtype.kind == "i" and result.itemsize == wanted.itemsize:
-                result = result.view(
-                    wanted.dtype
-                )  # A signed type may stand in for an unsigned one, with the same bits.
+            result = _read_as(wanted, result)
             with np.errstate(all="ignore"):
                 if (wrong := ~_is_close(result, wanted)).any():
                     wrong &= ~_is_excused(result, wanted, np.stack([run[number] for run in self._noisy_results]))
@@ -83,6 +79,17 @@ class Reference:
         scales = [0, *np.geomspace(1 / 64, 1, _RUNS // 2), *[1] * (_RUNS // 2)]
         tables = [(random.uniform(-1, 1, length) * scale).astype(np.float32) for scale in scales]
         return self._run(text, [[*self._case.inputs, table] for table in tables])
+
+
+def are_close(results: Sequence[Array], wanted: Sequence[Array]) -> bool:
+    with np.errstate(all="ignore"):
+        return all(_is_close(_read_as(y, x), y).all() for x, y in zip(results, wanted, strict=True))
+
+
+def _read_as(wanted: Array, result: Array) -> Array:
+    """A signed type may stand in for an unsigned one, with the same bits."""
+    stands_in = wanted.dtype.kind == "u" and result.dtype.kind == "i" and result.itemsize == wanted.itemsize
+    return (result.view(wanted.dtype) if stands_in else result).reshape(wanted.shape)
 
 
 def _is_close(result: Array, wanted: Array, slack: Array | float = 0) -> Array:
@@ -130,7 +137,7 @@ class Noise:
                 self._disturb(op, Builder.before(op), Builder.before(following))
 
     def _disturb(self, op: Operation, before: Builder, after: Builder) -> None:
-        amplifies = op.name in _AMPLIFYING or (op.name in _CHOOSING and rounds_floats(op))
+        amplifies = op.name in _AMPLIFYING or (op.name in _CHOOSING and rounds_floats(op)) or _makes_complex(op)
         for number, x in enumerate(op.operands):
             if amplifies and _is_float(x) and op.name not in _PERIODIC:
                 op.operands[number] = self._operand(before, op, number).value
@@ -158,6 +165,8 @@ class Noise:
             error = _OP_ERROR[x.dtype.name] / 8 if op.name in _APPROXIMATED else tiny
             share = _ONE_ROUNDING if self._is_sharp and op.name in _ROUNDED_ONCE else 1
             x = self._scaled(b, x, share) + self._numbers(b, x).astype(x.dtype) * error
+        elif op.name == "stablehlo.remainder":  # It is exact, but the sign of a NaN that it computes is open.
+            return b.select(b.not_equal(x, x) & (self._numbers(b, x) < 0), -x, x)
         elif op.name not in _CHOOSING:
             return x
         is_either_zero = b.equal(x, 0)
@@ -183,6 +192,11 @@ class Noise:
 
 def _is_float(value: Value) -> bool:
     return element_type(value).name in _OP_ERROR
+
+
+def _makes_complex(op: Operation) -> bool:
+    """Complex numbers get no errors of their own, so they inherit those of their parts."""
+    return op.name == "stablehlo.convert" and element_type(op.result).is_complex
 
 
 def _where_open(op: Operation, b: Builder) -> Tensor | None:

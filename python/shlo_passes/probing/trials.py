@@ -13,9 +13,10 @@ from shlo_passes.backends.xla import Xla
 from shlo_passes.pipeline.parsing import parse_pipeline
 from shlo_passes.pipeline.running import Pipeline
 from shlo_passes.probing.cases import Case, entry_of
-from shlo_passes.probing.reference import Reference
+from shlo_passes.probing.reference import Reference, are_close
 from shlo_passes.toolchain.child import Child, Overdue
 from shlo_passes.toolchain.serving import Crashed, Service
+from shlo_passes.verification.worker.engines import on_interpreter
 from shlo_patterns.core.errors import Error, PassError
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.stated_ranges import stated_ranges
@@ -23,7 +24,7 @@ from shlo_patterns.core.types import DYNAMIC, Array, Shape, element_type, is_ten
 from shlo_patterns.core.walking import body_of, terminator_of
 
 Outcome: TypeAlias = Literal["right", "declined", "refused", "wrong", "unchecked"]
-_SECONDS = 120
+_SECONDS, _INTERPRETER_SECONDS = 120, 20
 # The programs are tiny, so all of XLA's time goes into compiling them.
 _QUICK_FLAGS: dict[str, int | bool] = {
     "xla_backend_optimization_level": 0,
@@ -41,6 +42,8 @@ class Trial:
     legalized: Case | None = None
     is_ours: bool = False
     """Whether the fault is in `--legalize`: it crashes, or XLA too gets wrong results from its output."""
+    results: Sequence[Array] = ()
+    """What the back end gave, if it has the right shapes and differs from XLA's results."""
 
     @property
     def has_failed(self) -> bool:
@@ -83,7 +86,13 @@ class Trials:
             is_ours = bool(reference.difference(self.on_xla(legalized.text, [legalized.inputs])[0]))
         except NoReference as reason:
             return Trial(case, "unchecked", str(reason))
-        return Trial(case, "wrong", difference, legalized, is_ours)
+        return Trial(case, "wrong", difference, legalized, is_ours, results)
+
+    def is_xla_at_fault(self, trial: Trial) -> bool:
+        """Whether results that differ from XLA's are those of the reference interpreter."""
+        with contextlib.suppress(Crashed, Overdue, Error), self._worker.limited_to(_INTERPRETER_SECONDS):
+            return bool(trial.results) and are_close(trial.results, self._worker.ask("on_interpreter", trial.case))
+        return False
 
     def on_xla(self, text: str | bytes, input_sets: Sequence[Sequence[Array]]) -> list[list[Array]]:
         try:
@@ -125,6 +134,10 @@ class _Worker(Service):
     def on_xla(self, text: str | bytes, input_sets: Sequence[Sequence[Array]]) -> list[list[Array]]:
         model = self._xla.convert(text)
         return [self._xla.run(model, inputs) for inputs in input_sets]
+
+    def on_interpreter(self, case: Case) -> list[Array]:
+        with case.opened() as (module, main):
+            return on_interpreter(module, main)(case.inputs)
 
     @functools.cached_property
     def _xla(self) -> Xla:

@@ -57,7 +57,7 @@ def test_one_file_runs_at_every_size(litert, name):
         (lambda x: nn.softmax(jnp.where(np.tri(5, 6, dtype=bool), x, -1e30)), ["SELECT_V2", "SOFTMAX"]),
         (nn.relu, ["RELU"]),
         (nn.gelu, ["GELU"]),
-        (nn.sigmoid, ["LOGISTIC"]),
+        (lambda x: nn.sigmoid(jnp.tanh(x)), ["TANH", "LOGISTIC"]),
         (lambda x: jnp.clip(x, 0, 6), ["RELU6"]),
     ],
 )

@@ -4,11 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 
 from shlo_passes.backends.xla import Xla
 from shlo_passes.probing.cases import Case
 from shlo_passes.probing.programs.drawing import draw_program
 from shlo_passes.probing.reference import Reference
+from shlo_passes.probing.trials import Trial, Trials
 from support import op_names, run_on_xla, tool
 
 FAULTY_BACK_ENDS = '''
@@ -76,8 +78,20 @@ def test_a_seed_gives_one_program_and_the_seeds_give_every_kind():
         (lambda x: x.astype(jnp.int32), [np.nan, 2.5], [-7, 2], [0, 3]),
         (lambda x: jnp.log1p(x), [1e-6, np.nan], [1.00001e-6, np.nan], [9.5e-7, np.nan]),
         (lambda x: jnp.exp(x), [-100, np.nan], [4e-44, np.nan], [0, 0]),
+        (lambda x: jnp.fft.fft(x).imag, [1, 2, 2], [0, 1e-7, 0], [0, 0.1, 0]),
+        (lambda x: lax.top_k(lax.rem(x, 2.0), 1)[1], [[np.inf, 1], [1, 0.5]], [[0], [0]], [[0], [1]]),
     ],
-    ids=["step", "cancellation", "tie", "sign of zero", "open result", "small result", "lost NaN"],
+    ids=[
+        "step",
+        "cancellation",
+        "tie",
+        "sign of zero",
+        "open result",
+        "small result",
+        "lost NaN",
+        "FFT",
+        "sign of NaN",
+    ],
 )
 def test_only_the_elements_that_rounding_reaches_are_excused(function, x, excused, wrong):
     assert difference(function, x, lambda known: np.array(excused, known.dtype)) == ""
@@ -90,7 +104,7 @@ def test_exact_ties_are_not_excused():
 
 def test_a_fault_where_two_ops_meet_is_shrunk_to_them_and_saved(tmp_path):
     def program(x, y):
-        hidden = jax.lax.cond(x[0, 0] < 9, lambda: jnp.tanh(x @ y).T - y, lambda: y)
+        hidden = lax.cond(x[0, 0] < 9, lambda: jnp.tanh(x @ y).T - y, lambda: y)
         return jnp.sort(x), jax.nn.softmax(hidden * 2), y
 
     case = case_of(program, *np.random.default_rng(0).normal(size=(2, 3, 3)).astype(np.float32))
@@ -105,9 +119,7 @@ def test_a_fault_where_two_ops_meet_is_shrunk_to_them_and_saved(tmp_path):
 
 
 def test_a_crash_on_an_op_of_a_lowering_is_shrunk_to_that_op(tmp_path):
-    case = case_of(
-        lambda x: jax.lax.conv_transpose(x, x, [2], "SAME", transpose_kernel=True) + 1, np.ones((2, 2, 2), "f")
-    )
+    case = case_of(lambda x: lax.conv_transpose(x, x, [2], "SAME", transpose_kernel=True) + 1, np.ones((2, 2, 2), "f"))
     run = tool(*saved(case, tmp_path), *flags_for(tmp_path, "aborting", 'illegal = ["convolution.transposed"]'))
     assert run.status == 1
     assert run.stdout.startswith("case-shrunk: refused: reverse: it crashes (SIGABRT")
@@ -117,6 +129,16 @@ def test_an_unsigned_result_may_come_back_signed(tmp_path):
     case = case_of(lambda x: x - 5, np.array([1, 9], np.uint32))
     run = tool(*saved(case, tmp_path), *flags_for(tmp_path, "xla", 'illegal = ["ui32", "i64"]'))
     assert run.stdout == "of 1: 1 right, 0 declined, 0 refused, 0 wrong\n"
+
+
+def test_the_interpreter_settles_a_difference_from_xla():
+    case = case_of(lambda x, i: lax.dynamic_update_slice(x, x[:4], [i]), np.arange(6, dtype=np.int32), np.int32(2))
+    with Trials.started("legalize{illegal=popcnt}", Xla()) as trials:
+        verdicts = [
+            trials.is_xla_at_fault(Trial(case, "wrong", results=[np.int32(result)]))
+            for result in ([0, 1, 0, 1, 2, 3], [0, 1, 0, 1, 0, 1])
+        ]
+    assert verdicts == [True, False]
 
 
 def test_a_module_that_xla_cannot_run_is_unchecked(tmp_path):

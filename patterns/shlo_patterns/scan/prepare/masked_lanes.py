@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from shlo_patterns.analysis.loops.carries import LoopGraph
 from shlo_patterns.analysis.loops.counters.lane_masks import Dims, LaneMask
+from shlo_patterns.analysis.loops.graph import Node
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.emitter import Operand
 from shlo_patterns.core.host import Operation, Value
@@ -20,13 +21,17 @@ from shlo_patterns.scan.marks import copy_marks
 def can_run_lanes_on(loop: LoopGraph, mask: LaneMask) -> bool:
     """Whether what a stopped lane computes reaches no other lane, and the ops that stop it are in plain sight."""
     yielded = terminator_of(body_of(loop.op, 1)).operands
-    is_plain = loop.test.value == terminator_of(body_of(loop.op, 0)).operands[0] and all(
-        before in mask.held and after.value == value and after.op.name == "stablehlo.select"
+    is_plain = _stands_for(loop.test, terminator_of(body_of(loop.op, 0)).operands[0]) and all(
+        before in mask.held and _stands_for(after, value) and after.op.name == "stablehlo.select"
         for (before, after, _), value in zip(loop.carries, yielded, strict=True)
         if before in loop.changing
     )
     steps = ((carry.after.operands[1], mask.held[before]) for before, carry in loop.changing.items())
     return is_plain and mask.test.size > 0 and all(mask.keeps_lanes_apart(*step) for step in steps)
+
+
+def _stands_for(node: Node, value: Value) -> bool:
+    return node.value is not None and node.value == value
 
 
 class _Unmasker(Speculator):

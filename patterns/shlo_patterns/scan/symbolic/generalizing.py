@@ -86,8 +86,8 @@ class Generalizer:
     def _op(self, op: Operation, twin: Operation, operands: list[Value]) -> Sequence[Value]:
         types = [*map(self._type, op.results, twin.results)]
         attributes, others = attributes_of(op), attributes_of(twin)
-        differing = {name for name in attributes | others if attributes.get(name) != others.get(name)}
-        if not differing.issubset(_SIZE_ATTRIBUTES):
+        differing = {name for name in attributes if name in others and attributes[name] != others[name]}
+        if attributes.keys() != others.keys() or not differing.issubset(_SIZE_ATTRIBUTES):
             raise Unalike
         if op.name == "stablehlo.convert" and operands[0].type == types[0]:
             return operands

@@ -97,7 +97,7 @@ def _cut_matrix_op(rewrite: Rewrite) -> Cut:
 def _cut_between_casts(rewrite: Rewrite, reference: Reference, allowance: Allowance) -> Cut:
     casts_in = {op.operands[0]: op for op in rewrite.new_ops if len(op.operands) == 1 and len(op.results) == 1}
     casts_out = [producer(value) for value in rewrite.results]
-    if not all(value in casts_in for value in reference.inputs) or not all(op in rewrite.new_ops for op in casts_out):
+    if not all(value in casts_in for value in reference.inputs) or not set(casts_out) <= set(rewrite.new_ops):
         raise CannotCheck("the replacement does not stand between casts, as its reference requires")
     casts = {*(casts_in[value] for value in reference.inputs), *casts_out}
     inputs = [casts_in[value].result for value in reference.inputs]

@@ -16,7 +16,7 @@ from shlo_patterns.core.walking import body_of, walk
 Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 
-def on_interpreter(module: Module, function: Operation, _: Program) -> Runner:
+def on_interpreter(module: Module, function: Operation) -> Runner:
     types = [argument.type for argument in body_of(function).arguments]
 
     def run(inputs: Sequence[Array]) -> list[Array]:

@@ -43,8 +43,9 @@ class LoadedProgram:
 
     @functools.cached_property
     def _runner(self) -> engines.Runner:
-        engine = engines.on_xla if self._program.engine == "XLA" else engines.on_interpreter
-        return engine(self._module, self._function, self._program)
+        if self._program.engine == "XLA":
+            return engines.on_xla(self._module, self._function, self._program)
+        return engines.on_interpreter(self._module, self._function)
 
     def _load(self) -> ProgramFacts:
         ir, self._bytes_kept = default_bindings().host.ir, 0

@@ -1,0 +1,139 @@
+"""Programs on which a real back end has failed after legalizing, because of what stands beside an op."""
+
+import functools
+from contextlib import ExitStack
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from litert_support import floats, lowered
+
+from shlo_passes import rewrite
+from shlo_passes.backends.isolated import Isolated
+from shlo_passes.backends.lookup import back_end_named
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+_FAR = np.float32([3e6, -1e9, 1e20, -1e30, 3e38, 0.5, np.inf, np.nan])
+_TABLE = np.arange(10, dtype=np.int32).reshape(2, 5)
+
+
+def functions_of_far_numbers(x):
+    return jnp.sin(x), jnp.cos(x), jnp.tan(x), jax.nn.sigmoid(x), lax.logistic(-x)
+
+
+def padded(x):
+    return jnp.pad(x.T, ((0, 0), (1, 0)), constant_values=2)
+
+
+def written_twice(x):
+    return (
+        jnp.pad(padded(x), 1),
+        lax.dynamic_update_slice(jnp.zeros((30, 9)), padded(x + 1), (1, 1)),
+        lax.reduce_window(padded(x + 2), -jnp.inf, lax.max, (2, 2), (1, 1), "SAME"),
+        lax.conv(padded(x + 3)[None, None], np.ones((1, 1, 3, 3), np.float32), (1, 1), "SAME"),
+    )
+
+
+def halves_of_a_comparison(x, y):
+    same = (x[:, ::-2, 0, :2] == y).transpose(1, 0, 2)
+    return same[..., 1:], same[..., :1]
+
+
+def windows_at(x, starts):
+    return jax.vmap(jax.vmap(lambda start: lax.dynamic_slice(x, start, (2, 2, 2))))(starts)
+
+
+PROGRAMS = {
+    "litert": {
+        "functions of far numbers": (functions_of_far_numbers, _FAR),
+        "rotated keys": (
+            lambda q, k: q @ k.transpose(2, 3, 0, 1).reshape(4, 4, 4),
+            floats(4, 3, 4),
+            floats(4, 4, 2, 2),
+        ),
+        "a batch of rotated units": (
+            lambda x, y: jnp.einsum("kb,ijbk->bij", x, y),
+            floats(1, 5),
+            floats(1, 6, 5, 1),
+        ),
+        "heads joined into an image": (
+            lambda x, w: (
+                jnp.tensordot(x, w, 2).reshape(1, 2, 2, 5),
+                (jnp.tanh(x).reshape(4, 6) @ w.reshape(6, 5)).reshape(1, 4, 1, 5),
+            ),
+            floats(1, 4, 2, 3),
+            floats(2, 3, 5),
+        ),
+        "a product to a scalar": (lambda x, y: jnp.tensordot(x, y, (1, 0)).reshape(()), floats(1, 3, 1), floats(3)),
+        "a negative zero from an outer product": (
+            lambda x, y: 1 / jnp.tensordot(x, y, 0),
+            np.float32([0, 1]),
+            np.float32([-2, 2]),
+        ),
+        "a transposed constant that is not folded": (lambda x: x + (1 - lax.cummin(_TABLE[:, ::-1], 1).T), _TABLE.T),
+        "a reduction of a broadcast in a call": (lambda x: jnp.broadcast_to(x, (8, *x.shape)).var(2), floats(8, 1, 4)),
+        "integers tiled at rank 6": (
+            lambda x: jnp.broadcast_to(x.reshape(1, 1, 1, 1, 1, 3), (1, 1, 1, 1, 2, 3)).reshape(1, 1, 6),
+            np.int32([1, 2, 3]),
+        ),
+        "a grid in f16": (lambda x: (x, lax.broadcasted_iota("float32", (2, 4, 2), 1).astype("float16")), floats(1)),
+        "windows of three dimensions": (
+            windows_at,
+            floats(3, 3, 4),
+            np.arange(18, dtype=np.int32).reshape(2, 3, 3) % 3,
+        ),
+        "ones that are sorted along": (lambda x: lax.sort((x, jnp.ones(70)), num_keys=1), floats(70)),
+        "an exponential that is summed and divided": (lambda x: ((e := jnp.exp(x)).sum(1), e / x), floats(2, 3)),
+        "an empty tensor of rank 7": (lambda x: x.argmax(1).ravel().sum(), np.zeros((2, 1, 3, 1, 1, 3, 0), np.int32)),
+    },
+    "iree": {
+        "written twice": (written_twice, floats(6, 21)),
+        "a reverse of a cropped tensor": (
+            lambda x: lax.pad(x, 0.0, [(0, 0, 0), (0, 0, 0), (-1, 0, 0)])[::-1, ::-1],
+            floats(3, 5, 2),
+        ),
+        "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
+        "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
+        "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),
+        "one number that is sorted along": (lambda x: lax.sort((x, jnp.full(17, x[0])), num_keys=1), floats(17)),
+    },
+    "coreml": {
+        "one of a few joined elements": (
+            lambda x, y: jnp.concatenate([x, y]).at[jnp.int32(0)].get(mode="promise_in_bounds"),
+            floats(1),
+            floats(3),
+        ),
+        "a loop without arguments": (lambda: lax.while_loop(lambda x: x.sum() < 9, lambda x: x * x + 1, jnp.ones(3)),),
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def started():
+    with ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(Isolated(back_end_named(name))))
+
+
+def assert_right(back_end, options, function, *inputs):
+    model = back_end.convert(rewrite(lowered(function, *inputs), f"legalize{{{options}}}"))
+    results = back_end.run(model, [*map(np.asarray, inputs)])
+    for result, wanted in zip(results, jax.tree.leaves(jax.jit(function)(*inputs)), strict=True):
+        assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "title"), [(name, title) for name in PROGRAMS for title in PROGRAMS[name]])
+def test_the_back_end_gives_the_numbers_of_xla(started, name, title):
+    assert_right(started(name), f"backend={name}", *PROGRAMS[name][title])
+
+
+def test_far_angles_are_right_under_a_lower_limit_on_ranks(started):
+    assert_right(started("litert"), "backend=litert max-rank=4", functions_of_far_numbers, _FAR)
+
+
+def test_numbers_that_are_known_to_be_near_get_no_guard():
+    text = rewrite(lowered(lambda x: lax.logistic(jnp.sin(jnp.tanh(x))), floats(3)), "legalize{backend=litert}")
+    assert text.count("stablehlo.") == 3

@@ -15,7 +15,7 @@ from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
-from shlo_patterns.target import folding_forms
+from shlo_patterns.target import folding_forms, near_misses
 
 BARRIER = "stablehlo.optimization_barrier"
 _SMALL_RESULT = 1024
@@ -188,6 +188,10 @@ def counter_slot(loop: Operation) -> int | None:
     return slots[counter] if counts else None
 
 
+def _on_operands(description: str, places: Callable[[Operation], Sequence[int]]) -> FenceForm:
+    return FenceForm(description, places, "operands", places)
+
+
 _OF_STRIDED_VIEW = FenceForm(
     "of what may be a slice that skips elements of its last dimension",
     lambda op: view_behind(op.operands[0]).is_strided,
@@ -200,16 +204,12 @@ _OF_SLICED_ELEMENT = FenceForm(
     "operands",
     lambda op: [0],
 )
-_FROM_ITSELF = FenceForm(
-    "whose update may be a slice of its operand", _updates_from_itself, "operands", _updates_from_itself
-)
+_FROM_ITSELF = _on_operands("whose update may be a slice of its operand", _updates_from_itself)
 
 _INSERTED = "what may be the result of a `pad` or a `dynamic_update_slice`"
 _PADDING_INSERTED = FenceForm(f"that pads or dilates {_INSERTED}", _pads_inserted, "operands", _inserted_twice)
 
-_OF_WIDENED = FenceForm(
-    "of what may be a widened bool or unsigned integer", _zero_extended_operands, "operands", _zero_extended_operands
-)
+_OF_WIDENED = _on_operands("of what may be a widened bool or unsigned integer", _zero_extended_operands)
 
 _AFTER_CONSTANT = FenceForm(
     "of a constant and what may be a transpose",
@@ -226,6 +226,21 @@ _READ_BY_TWINS = FenceForm(
 )
 
 FENCE_FORMS = {
+    "add.of_cancelled": _on_operands(
+        "of what may be y - y, for a y that may not be finite", near_misses.cancelled_terms
+    ),
+    "add.of_shifted": _on_operands("of a number and what may be another such sum", near_misses.shifted_before),
+    "dot_general.of_ones": _on_operands("of what may be one constant number", near_misses.rows_of_ones),
+    "dot_general.of_one_hot": _on_operands("of constants and what may be one-hot rows", near_misses.one_hot_rows),
+    "multiply.of_convolution": _on_operands(
+        "of a convolution and a broadcast constant, other than one for channels that are last",
+        near_misses.scaled_convolutions,
+    ),
+    "reshape.squeezing_transposed": _on_operands(
+        "to a shape with equal sizes, that drops leading dimensions of size 1 from what may be a transpose",
+        near_misses.squeezed_transposes,
+    ),
+    "sqrt.of_squares": _on_operands("of what may be a sum of squares", near_misses.sums_of_squares),
     "broadcast_in_dim.under_a_unit": FenceForm(
         "to rank 6 with a first size of 1, of a type other than f32, which is read without a barrier",
         _is_under_a_unit,
@@ -239,20 +254,15 @@ FENCE_FORMS = {
         "operands",
         lambda op: [0],
     ),
-    "compare.of_converted_bool": FenceForm(
-        "of a constant and what may be a converted bool",
-        folding_forms.converted_bools,
-        "operands",
-        folding_forms.converted_bools,
+    "compare.of_converted_bool": _on_operands(
+        "of a constant and what may be a converted bool", folding_forms.converted_bools
     ),
-    "convert.of_broadcast": FenceForm(
-        "of what may be a broadcast, or an iota of several dimensions", _spread_operands, "operands", _spread_operands
+    "convert.of_broadcast": _on_operands(
+        "of what may be a broadcast, or an iota of several dimensions", _spread_operands
     ),
     "divide.of_constant": _AFTER_CONSTANT,
-    "dot_general.of_flattened": FenceForm(
-        "of what may be a reshape from rank 6, or from 1 x n rows above rank 3",
-        folding_forms.flattened_operands,
-        "operands",
+    "dot_general.of_flattened": _on_operands(
+        "of what may be a reshape from rank 6, from 1 x n rows above rank 3, or to a square",
         folding_forms.flattened_operands,
     ),
     "subtract.from_constant": _AFTER_CONSTANT,
@@ -263,14 +273,12 @@ FENCE_FORMS = {
     "convolution.of_widened": _OF_WIDENED,
     "dot_general.of_widened": _OF_WIDENED,
     "dynamic_update_slice.from_itself": _FROM_ITSELF,
-    "dynamic_update_slice.of_insertion": FenceForm(f"by {_INSERTED}", _inserted_twice, "operands", _inserted_twice),
+    "dynamic_update_slice.of_insertion": _on_operands(f"by {_INSERTED}", _inserted_twice),
     "gather.of_strided_slice": _OF_STRIDED_VIEW,
-    "pad.of_insertion": FenceForm(f"of {_INSERTED}", _inserted_twice, "operands", _inserted_twice),
-    "reduce.of_broadcast": FenceForm(
-        "of what may be a broadcast, other than under a mask", _unmasked_broadcasts, "operands", _unmasked_broadcasts
-    ),
-    "reduce.of_computed_splat": FenceForm(
-        "of what is computed from constants that each repeat one number", _computed_splats, "operands", _computed_splats
+    "pad.of_insertion": _on_operands(f"of {_INSERTED}", _inserted_twice),
+    "reduce.of_broadcast": _on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
+    "reduce.of_computed_splat": _on_operands(
+        "of what is computed from constants that each repeat one number", _computed_splats
     ),
     "reduce.unfenced": FenceForm(
         "of several operands, whose results are read without a barrier",
@@ -287,11 +295,8 @@ FENCE_FORMS = {
     ),
     "reshape.of_sliced_element": _OF_SLICED_ELEMENT,
     "reshape.read_by_twins": _READ_BY_TWINS,
-    "return.unfenced": FenceForm(
-        "of several results, of which one may fold to an argument and comes from no barrier",
-        _may_be_arguments,
-        "operands",
-        _may_be_arguments,
+    "return.unfenced": _on_operands(
+        "of several results, of which one may fold to an argument and comes from no barrier", _may_be_arguments
     ),
     "reverse.of_strided_slice": _OF_STRIDED_VIEW,
     "scatter.from_itself": _FROM_ITSELF,

@@ -30,6 +30,12 @@ def is_stored(value: Value, user: Operation) -> bool:
     return is_constant(value) and not is_in_branch(user)
 
 
+def only_variable(op: Operation) -> Value | None:
+    """The operand that is left once all others have folded, if there is just one."""
+    variables = {operand for operand in op.operands if not may_fold(operand)}
+    return variables.pop() if len(variables) == 1 else None
+
+
 def permutes_broadcast(transpose: Operation) -> bool:
     """Whether a transpose may reorder the dimensions that a broadcast before it takes from its operand."""
     x, permutation = transpose.operands[0], integers(transpose, "permutation")
@@ -91,8 +97,7 @@ def _may_be_widened(op: Operation, value: Value) -> Inquiry[bool]:
         return not element_type(value).is_bool
     if op.name not in MOVED_OPERANDS and op.name not in ELEMENTWISE:
         return False
-    variables = [operand for operand in op.operands if not may_fold(operand)]
-    return len(set(variables)) == 1 and (yield variables[0])
+    return (x := only_variable(op)) is not None and (yield x)
 
 
 _may_be_widened_bool = Analysis(_may_be_widened, lambda value: False, any)
@@ -112,13 +117,12 @@ def _width_under_a_unit(shape: Sequence[int]) -> list[int]:
 
 
 def _awkward_widths(op: Operation, value: Value) -> Inquiry[frozenset[int]]:
-    operands = list(op.operands) if op.name in MOVED_OPERANDS or op.name in ELEMENTWISE else []
-    variables = {operand for operand in operands if not may_fold(operand)}
-    widths = frozenset[int]()
-    for operand in variables if len(variables) == 1 else ():
-        shape = shape_of(operand)
-        widths = (yield operand).union(_width_under_a_unit(shape), shape[-1:] * (len(shape) > _HIGHEST_RANK_OF_DOTS))
-    return widths
+    if (op.name not in MOVED_OPERANDS and op.name not in ELEMENTWISE) or (x := only_variable(op)) is None:
+        return frozenset()
+    shape = shape_of(x)
+    # The converter overlooks the transpose of a square matrix, since that changes no size.
+    is_awkward = len(shape) > _HIGHEST_RANK_OF_DOTS or (len(shape) > 2 and math.prod(shape[:-1]) == shape[-1])
+    return (yield x).union(_width_under_a_unit(shape), shape[-1:] * is_awkward)
 
 
 _widths_before_flattening = Analysis[frozenset[int]](
@@ -149,8 +153,7 @@ def has_rows_under_a_unit(dot: Operation) -> bool:
 def _may_be_rotated(op: Operation, value: Value) -> Inquiry[bool]:
     if op.name == "stablehlo.transpose" and len(shape_of(value)) > 3 and integers(op, "permutation")[0]:
         return True
-    variables = {operand for operand in op.operands if not may_fold(operand)}
-    return (op.name in MOVED_OPERANDS or op.name in ELEMENTWISE) and len(variables) == 1 and (yield variables.pop())
+    return (op.name in MOVED_OPERANDS or op.name in ELEMENTWISE) and (x := only_variable(op)) is not None and (yield x)
 
 
 _may_have_new_first_dimension = Analysis(_may_be_rotated, lambda value: False, any)

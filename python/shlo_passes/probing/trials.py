@@ -16,7 +16,9 @@ from shlo_passes.probing.cases import Case, entry_of
 from shlo_passes.probing.reference import Reference, are_close
 from shlo_passes.toolchain.child import Child, Overdue
 from shlo_passes.toolchain.serving import Crashed, Service
-from shlo_passes.verification.worker.engines import on_interpreter
+from shlo_passes.verification.program import Program
+from shlo_passes.verification.worker.loading import LoadedProgram
+from shlo_passes.verification.worker.wire import as_bits, from_carriers
 from shlo_patterns.core.errors import Error, PassError
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.stated_ranges import stated_ranges
@@ -136,8 +138,9 @@ class _Worker(Service):
         return [self._xla.run(model, inputs) for inputs in input_sets]
 
     def on_interpreter(self, case: Case) -> list[Array]:
-        with case.opened() as (module, main):
-            return on_interpreter(module, main)(case.inputs)
+        text = case.text.encode() if isinstance(case.text, str) else case.text
+        program = LoadedProgram(Program(text, shapes=tuple(x.shape for x in case.inputs), open_value=None))
+        return from_carriers(program.run([*map(as_bits, case.inputs)]), program.facts.results)
 
     @functools.cached_property
     def _xla(self) -> Xla:

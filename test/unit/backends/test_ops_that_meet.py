@@ -17,11 +17,19 @@ from shlo_passes.backends.lookup import back_end_named
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 _FAR = np.float32([3e6, -1e9, 1e20, -1e30, 3e38, 0.5, np.inf, np.nan])
+_KERNEL = floats(4, 4, 4, 4)
 _TABLE = np.arange(10, dtype=np.int32).reshape(2, 5)
 
 
 def functions_of_far_numbers(x):
     return jnp.sin(x), jnp.cos(x), jnp.tan(x), jax.nn.sigmoid(x), lax.logistic(-x)
+
+
+def scaled_convolutions(x):
+    scales = jnp.asarray([1.0, -2.0, 3.0, 0.5])
+    last = lax.conv_general_dilated(x, _KERNEL, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    first = lax.conv(x, _KERNEL, (1, 1), "SAME")
+    return first * lax.broadcast_in_dim(scales, x.shape, [1]), last * lax.broadcast_in_dim(scales, x.shape, [2])
 
 
 def padded(x):
@@ -67,6 +75,19 @@ PROGRAMS = {
             floats(1, 4, 2, 3),
             floats(2, 3, 5),
         ),
+        "a square that is transposed between reshapes": (
+            lambda x, y: (x.reshape(4, 4).T @ y).reshape(2, 2, 4),
+            floats(2, 2, 4),
+            floats(4, 4),
+        ),
+        "a scale for each channel or row": (scaled_convolutions, floats(1, 4, 4, 4)),
+        "a cube between transposes": (lambda x: x.transpose(0, 1, 3, 2)[0].transpose(1, 0, 2), floats(1, 3, 3, 3)),
+        "short vectors": (lambda x: x / jnp.linalg.norm(x, axis=-1, keepdims=True), floats(2, 3) * 1e-8),
+        "classes out of range": (lambda i: jax.nn.one_hot(i, 4) @ _KERNEL[0, 0], np.int32([0, 3, -1, 7])),
+        "a row of ones": (lambda x: jnp.ones((4, 1, 4)) @ x.mT, floats(4, 4, 4)),
+        "a difference that is not finite": (lambda x, y: x + (y - y), floats(8), _FAR),
+        "a pad that is spread out": (lambda x: lax.pad(jnp.pad(x, 1), 0.0, [(0, 0, 1)]), floats(3)),
+        "columns of short integers": (lambda x: x[:, np.int32([1, 0])], np.arange(8, dtype=np.int16).reshape(2, 2, 2)),
         "a product to a scalar": (lambda x, y: jnp.tensordot(x, y, (1, 0)).reshape(()), floats(1, 3, 1), floats(3)),
         "a negative zero from an outer product": (
             lambda x, y: 1 / jnp.tensordot(x, y, 0),

@@ -1,0 +1,163 @@
+"""Finds the ops that LiteRT's converter takes for part of an idiom, and replaces by one that computes something else.
+
+Each function gives the places of the operands that need a barrier.
+"""
+
+import math
+from collections.abc import Callable
+
+from shlo_patterns.analysis.bounds import bounds_of
+from shlo_patterns.analysis.facts import Analysis, Inquiry
+from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_fold, may_fold_to_splat
+from shlo_patterns.core.attributes import comparison_direction, integers
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
+from shlo_patterns.core.types import Shape, element_type, shape_of
+from shlo_patterns.core.walking import made_by, producer
+from shlo_patterns.target.folding_forms import is_stored, only_variable
+
+
+def _named(*names: str) -> frozenset[str]:
+    return frozenset(f"stablehlo.{name}" for name in names)
+
+
+_MAY_DO_NOTHING = _named("convert", "multiply", "select", "slice", "transpose").union(SPREADS)
+_TRANSPOSING = _named("convolution", "dot_general", "gather", "reduce_window", "transpose")
+"""A converter puts transposes of its own after all of these."""
+
+
+def _may_come_from(is_source: Callable[[Operation], object], through: frozenset[str]) -> Analysis[bool]:
+    """Whether a value is that of such an op, after ops of the kinds `through` whose other operands are constants."""
+
+    def of_op(op: Operation, value: Value) -> Inquiry[bool]:
+        if is_source(op):
+            return True
+        return op.name in through and (x := only_variable(op)) is not None and (yield x)
+
+    return Analysis(of_op, lambda value: False, any)
+
+
+def _is_square(op: Operation) -> bool:
+    is_product = op.name == "stablehlo.multiply" and op.operands[0] == op.operands[1]
+    return is_product or op.name in ("chlo.square", "stablehlo.power")
+
+
+_may_be_square = _may_come_from(_is_square, _MAY_DO_NOTHING)
+_may_sum_squares = _may_come_from(
+    lambda op: op.name == "stablehlo.reduce" and _may_be_square(op.operands[0]),
+    _named("convert").union(SPREADS),
+)
+
+
+def sums_of_squares(root: Operation) -> list[int]:
+    """A vector over its length becomes an op that takes any length below 1e-6 for that."""
+    return [0] if _may_sum_squares(root.operands[0]) else []
+
+
+def _shifts_by_a_number(op: Operation) -> bool:
+    return (
+        op.name == "stablehlo.add" and element_type(op.result).is_float and any(map(is_uniform_constant, op.operands))
+    )
+
+
+_may_be_shifted = _may_come_from(_shifts_by_a_number, _named("convert", "transpose").union(SPREADS))
+
+
+def shifted_before(op: Operation) -> list[int]:
+    """The two numbers of (x + c) + -c are added first, and then nothing rounds x."""
+    places = (0, 1) if _shifts_by_a_number(op) else ()
+    return [place for place in places if _may_be_shifted(op.operands[place]) and not may_fold(op.operands[place])]
+
+
+_may_be_equality = _may_come_from(
+    lambda op: op.name == "stablehlo.compare" and comparison_direction(op) == "EQ" and any(map(may_fold, op.operands)),
+    _MAY_DO_NOTHING,
+)
+
+
+def one_hot_rows(dot: Operation) -> list[int]:
+    """Their product with weights becomes a lookup, which is an error for a class that is out of range."""
+    return [at for at in (0, 1) if is_stored(dot.operands[1 - at], dot) and _may_be_equality(dot.operands[at])]
+
+
+def rows_of_ones(dot: Operation) -> list[int]:
+    """The product becomes a sum of the other side, along the wrong dimension if that is transposed."""
+    return [at for at in (0, 1) if may_fold_to_splat(dot.operands[at]) and not may_fold(dot.operands[1 - at])]
+
+
+def _cancels(op: Operation) -> bool:
+    """Equal ops are merged first, so two of one kind on the same operands may be one."""
+    if op.name != "stablehlo.subtract":
+        return False
+    first, second = map(producer, op.operands)
+    if first is None or second is None:
+        return bool(op.operands[0] == op.operands[1])
+    return first.name == second.name and list(first.operands) == list(second.operands)
+
+
+_may_be_cancelled = _may_come_from(_cancels, _MAY_DO_NOTHING)
+
+
+def cancelled_terms(add: Operation) -> list[int]:
+    """y - y is dropped from a sum, although it is NaN where y is not finite."""
+    return [at for at in (0, 1) if _may_be_cancelled(add.operands[at]) and bounds_of(add.operands[at]).may_be_nan]
+
+
+def _has_stored_kernel(op: Operation) -> bool:
+    return op.name == "stablehlo.convolution" and is_constant(op.operands[1])
+
+
+def _has_channels_first(op: Operation) -> bool:
+    """Whether the result or the kernel has its output channels anywhere but last."""
+    return _has_stored_kernel(op) and not all(end in str(op.attributes["dimension_numbers"]) for end in ("o]->", "f]>"))
+
+
+_may_be_convolved = _may_come_from(_has_stored_kernel, _named("convert", "multiply", "reshape"))
+_may_have_channels_first = _may_come_from(_has_channels_first, _named("convert", "multiply", "reshape"))
+
+
+def scaled_convolutions(multiply: Operation) -> list[int]:
+    """A vector of scales is broadcast to the kernel along the dimension that it has in the result."""
+
+    def is_misplaced(x: Value, scale: Value) -> bool:
+        if not is_constant(scale) or is_uniform_constant(scale) or _is_literal(scale):
+            return False
+        return _may_have_channels_first(x) or (_may_be_convolved(x) and not _varies_along_last(scale))
+
+    return [place for place in (0, 1) if is_misplaced(multiply.operands[place], multiply.operands[1 - place])]
+
+
+def _is_literal(value: Value) -> bool:
+    return (op := producer(value)) is not None and op.name in CONSTANTS
+
+
+def _varies_along_last(value: Value) -> bool:
+    if (spread := made_by(value, "broadcast_in_dim")) is None:
+        return False
+    spans = zip(integers(spread, "broadcast_dimensions"), shape_of(spread.operands[0]), strict=True)
+    return all(size == 1 or dim == len(shape_of(value)) - 1 for dim, size in spans)
+
+
+def _transposed_shapes(op: Operation, value: Value) -> Inquiry[frozenset[Shape]]:
+    if op.name in _TRANSPOSING:
+        return frozenset([shape_of(value)])
+    keeps_order = op.name in ELEMENTWISE or op.name in CHLO_ELEMENTWISE or op.name in _MAY_DO_NOTHING
+    shapes = frozenset[Shape]()
+    for operand in op.operands if keeps_order else ():
+        shapes |= yield operand
+    return frozenset(shape for shape in shapes if math.prod(shape) == math.prod(shape_of(value)))
+
+
+_shapes_when_transposed = Analysis[frozenset[Shape]](
+    _transposed_shapes, lambda value: frozenset(), lambda each: frozenset[Shape]().union(*each)
+)
+
+
+def squeezed_transposes(reshape: Operation) -> list[int]:
+    """A transpose on each side is taken to cancel the other if the shapes do, which equal sizes leave open."""
+    shape = shape_of(reshape.result)
+    sizes = [size for size in shape if size != 1]
+    if len(shape) < 3 or len(set(sizes)) == len(sizes):
+        return []
+    befores = _shapes_when_transposed(reshape.operands[0])
+    return [0] if any(before == (*[1] * units, *shape) for before in befores for units in (1, 2, 3)) else []

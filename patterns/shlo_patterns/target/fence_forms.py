@@ -15,7 +15,8 @@ from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
-from shlo_patterns.target import folding_forms, near_misses
+from shlo_patterns.target import folding_forms
+from shlo_patterns.target.near_misses import NEAR_MISSES
 
 BARRIER = "stablehlo.optimization_barrier"
 _SMALL_RESULT = 1024
@@ -226,21 +227,7 @@ _READ_BY_TWINS = FenceForm(
 )
 
 FENCE_FORMS = {
-    "add.of_cancelled": _on_operands(
-        "of what may be y - y, for a y that may not be finite", near_misses.cancelled_terms
-    ),
-    "add.of_shifted": _on_operands("of a number and what may be another such sum", near_misses.shifted_before),
-    "dot_general.of_ones": _on_operands("of what may be one constant number", near_misses.rows_of_ones),
-    "dot_general.of_one_hot": _on_operands("of constants and what may be one-hot rows", near_misses.one_hot_rows),
-    "multiply.of_convolution": _on_operands(
-        "of a convolution and a broadcast constant, other than one for channels that are last",
-        near_misses.scaled_convolutions,
-    ),
-    "reshape.squeezing_transposed": _on_operands(
-        "to a shape with equal sizes, that drops leading dimensions of size 1 from what may be a transpose",
-        near_misses.squeezed_transposes,
-    ),
-    "sqrt.of_squares": _on_operands("of what may be a sum of squares", near_misses.sums_of_squares),
+    **{name: _on_operands(*form) for name, form in NEAR_MISSES.items()},
     "broadcast_in_dim.under_a_unit": FenceForm(
         "to rank 6 with a first size of 1, of a type other than f32, which is read without a barrier",
         _is_under_a_unit,

@@ -1,7 +1,4 @@
-"""Finds the ops that LiteRT's converter takes for part of an idiom, and replaces by one that computes something else.
-
-Each function gives the places of the operands that need a barrier.
-"""
+"""The forms in which LiteRT's converter takes an op for part of an idiom, and computes something else."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +9,7 @@ from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
-from shlo_patterns.core.types import Shape, element_type, shape_of
+from shlo_patterns.core.types import Shape, shape_of
 from shlo_patterns.core.walking import made_by, producer
 from shlo_patterns.target.folding_forms import is_stored, only_variable
 
@@ -49,24 +46,9 @@ _may_sum_squares = _may_come_from(
 )
 
 
-def sums_of_squares(root: Operation) -> list[int]:
+def _sums_of_squares(root: Operation) -> list[int]:
     """A vector over its length becomes an op that takes any length below 1e-6 for that."""
     return [0] if _may_sum_squares(root.operands[0]) else []
-
-
-def _shifts_by_a_number(op: Operation) -> bool:
-    return (
-        op.name == "stablehlo.add" and element_type(op.result).is_float and any(map(is_uniform_constant, op.operands))
-    )
-
-
-_may_be_shifted = _may_come_from(_shifts_by_a_number, _named("convert", "transpose").union(SPREADS))
-
-
-def shifted_before(op: Operation) -> list[int]:
-    """The two numbers of (x + c) + -c are added first, and then nothing rounds x."""
-    places = (0, 1) if _shifts_by_a_number(op) else ()
-    return [place for place in places if _may_be_shifted(op.operands[place]) and not may_fold(op.operands[place])]
 
 
 _may_be_equality = _may_come_from(
@@ -75,12 +57,12 @@ _may_be_equality = _may_come_from(
 )
 
 
-def one_hot_rows(dot: Operation) -> list[int]:
+def _one_hot_rows(dot: Operation) -> list[int]:
     """Their product with weights becomes a lookup, which is an error for a class that is out of range."""
     return [at for at in (0, 1) if is_stored(dot.operands[1 - at], dot) and _may_be_equality(dot.operands[at])]
 
 
-def rows_of_ones(dot: Operation) -> list[int]:
+def _rows_of_ones(dot: Operation) -> list[int]:
     """The product becomes a sum of the other side, along the wrong dimension if that is transposed."""
     return [at for at in (0, 1) if may_fold_to_splat(dot.operands[at]) and not may_fold(dot.operands[1 - at])]
 
@@ -98,7 +80,7 @@ def _cancels(op: Operation) -> bool:
 _may_be_cancelled = _may_come_from(_cancels, _MAY_DO_NOTHING)
 
 
-def cancelled_terms(add: Operation) -> list[int]:
+def _cancelled_terms(add: Operation) -> list[int]:
     """y - y is dropped from a sum, although it is NaN where y is not finite."""
     return [at for at in (0, 1) if _may_be_cancelled(add.operands[at]) and bounds_of(add.operands[at]).may_be_nan]
 
@@ -116,7 +98,7 @@ _may_be_convolved = _may_come_from(_has_stored_kernel, _named("convert", "multip
 _may_have_channels_first = _may_come_from(_has_channels_first, _named("convert", "multiply", "reshape"))
 
 
-def scaled_convolutions(multiply: Operation) -> list[int]:
+def _scaled_convolutions(multiply: Operation) -> list[int]:
     """A vector of scales is broadcast to the kernel along the dimension that it has in the result."""
 
     def is_misplaced(x: Value, scale: Value) -> bool:
@@ -153,7 +135,7 @@ _shapes_when_transposed = Analysis[frozenset[Shape]](
 )
 
 
-def squeezed_transposes(reshape: Operation) -> list[int]:
+def _squeezed_transposes(reshape: Operation) -> list[int]:
     """A transpose on each side is taken to cancel the other if the shapes do, which equal sizes leave open."""
     shape = shape_of(reshape.result)
     sizes = [size for size in shape if size != 1]
@@ -161,3 +143,20 @@ def squeezed_transposes(reshape: Operation) -> list[int]:
         return []
     befores = _shapes_when_transposed(reshape.operands[0])
     return [0] if any(before == (*[1] * units, *shape) for before in befores for units in (1, 2, 3)) else []
+
+
+NEAR_MISSES: dict[str, tuple[str, Callable[[Operation], list[int]]]] = {
+    "add.of_cancelled": ("of what may be y - y, for a y that may not be finite", _cancelled_terms),
+    "dot_general.of_one_hot": ("of constants and what may be one-hot rows", _one_hot_rows),
+    "dot_general.of_ones": ("of what may be one constant number", _rows_of_ones),
+    "multiply.of_convolution": (
+        "of a convolution and a broadcast constant, other than one for channels that are last",
+        _scaled_convolutions,
+    ),
+    "reshape.squeezing_transposed": (
+        "to a shape with equal sizes, that drops leading dimensions of size 1 from what may be a transpose",
+        _squeezed_transposes,
+    ),
+    "sqrt.of_squares": ("of what may be a sum of squares", _sums_of_squares),
+}
+"""For each form: what follows the op's name in a sentence, and the places of the operands that need a barrier."""

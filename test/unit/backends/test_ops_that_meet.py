@@ -32,6 +32,11 @@ def scaled_convolutions(x):
     return first * lax.broadcast_in_dim(scales, x.shape, [1]), last * lax.broadcast_in_dim(scales, x.shape, [2])
 
 
+def scan_of_one_element(x, i):
+    terms = jnp.broadcast_to(lax.dynamic_slice(x, [i], [1])[0], 4)
+    return lax.scan(lambda h, step: (step[0] * h + step[1],) * 2, 52, (np.int32([7, -1, -8, -3]), terms))[1]
+
+
 def padded(x):
     return jnp.pad(x.T, ((0, 0), (1, 0)), constant_values=2)
 
@@ -88,6 +93,7 @@ PROGRAMS = {
         "a difference that is not finite": (lambda x, y: x + (y - y), floats(8), _FAR),
         "a pad that is spread out": (lambda x: lax.pad(jnp.pad(x, 1), 0.0, [(0, 0, 1)]), floats(3)),
         "columns of short integers": (lambda x: x[:, np.int32([1, 0])], np.arange(8, dtype=np.int16).reshape(2, 2, 2)),
+        "a scan over one element that is picked at run time": (scan_of_one_element, np.int32([5, 6]), np.int32(7)),
         "a product to a scalar": (lambda x, y: jnp.tensordot(x, y, (1, 0)).reshape(()), floats(1, 3, 1), floats(3)),
         "a negative zero from an outer product": (
             lambda x, y: 1 / jnp.tensordot(x, y, 0),

@@ -124,7 +124,8 @@ class BatchedValues:
                 return self._read_invariant(node)
         if node.is_elementwise:
             return self._elementwise(node, [*map(self.value, node.operands)])
-        if data := picked_operands(node):
+        # The definition of an outside value keeps these as they are written, with starts that may need clamping.
+        if node.kind not in ("dynamic_slice", "dynamic_update_slice") and (data := picked_operands(node)):
             return self.picked(node, [*map(self.value, data)])
         key = (node.op, *node.operands)
         if key not in self._results:

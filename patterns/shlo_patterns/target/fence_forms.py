@@ -140,15 +140,23 @@ def _bare_starts(op: Operation) -> list[int]:
 
 
 def _may_be_arguments(end: Operation) -> list[int]:
-    """Among several results of a public function, those that may fold to an argument, as `x + 0` does."""
+    """Among several results of a public function, those that may fold to an argument or its reshape, as `x + 0` does."""
     if end.name != "func.return" or len(end.operands) < 2 or not is_public(end.parent):
         return []
-    types = {argument.type for argument in body_of(end.parent).arguments if is_tensor(argument)}
+    sizes = {_size(argument) for argument in body_of(end.parent).arguments if is_tensor(argument)}
     return [
         place
         for place, result in enumerate(end.operands)
-        if result.type in types and may_be_input(result) and not ((op := producer(result)) and is_fence(op))
+        if is_tensor(result)
+        and _size(result) in sizes
+        and may_be_input(result)
+        and not ((op := producer(result)) and is_fence(op))
     ]
+
+
+def _size(value: Value) -> tuple[object, float]:
+    """What a reshape keeps: the element type, and the number of elements if that is static."""
+    return value.type.element_type, math.inf if DYNAMIC in shape_of(value) else math.prod(shape_of(value))
 
 
 def changing_carries(loop: Operation) -> list[int]:
@@ -283,7 +291,8 @@ FENCE_FORMS = {
     "reshape.of_sliced_element": _OF_SLICED_ELEMENT,
     "reshape.read_by_twins": _READ_BY_TWINS,
     "return.unfenced": _on_operands(
-        "of several results, of which one may fold to an argument and comes from no barrier", _may_be_arguments
+        "of several results, of which one may fold to an argument or its reshape, and comes from no barrier",
+        _may_be_arguments,
     ),
     "reverse.of_strided_slice": _OF_STRIDED_VIEW,
     "scatter.from_itself": _FROM_ITSELF,

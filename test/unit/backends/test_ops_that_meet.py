@@ -122,6 +122,11 @@ PROGRAMS = {
             lambda x: lax.pad(x, 0.0, [(0, 0, 0), (0, 0, 0), (-1, 0, 0)])[::-1, ::-1],
             floats(3, 5, 2),
         ),
+        "an argument that is updated and returned": (
+            lambda x, y: (lax.dynamic_update_slice(x.ravel(), y, [3]), x[None]),
+            floats(8, 33),
+            floats(24),
+        ),
         "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
         "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
         "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),

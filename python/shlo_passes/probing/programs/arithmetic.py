@@ -13,6 +13,13 @@ def _arithmetic(s: Scope, x: Traced) -> Traced:
     return s.one_of(jnp.add, jnp.subtract, jnp.subtract, jnp.multiply)(*s.pair(x))
 
 
+@step(3, "fi", rank=1)
+def per_channel(s: Scope, x: Traced) -> Traced:
+    axis = s.axis(x)
+    vector = lax.broadcast_in_dim(s.fresh([x.shape[axis]], x.dtype), x.shape, [axis])
+    return s.one_of(jnp.add, jnp.subtract, jnp.multiply, jnp.multiply)(*s.one_of((x, vector), (vector, x)))
+
+
 @step(4, "f")
 def _quotient(s: Scope, x: Traced) -> Traced:
     return jnp.divide(*s.pair(x))

@@ -67,6 +67,7 @@ def _by_class(s: Scope, x: Traced) -> Traced:
     return s.one_of(
         lambda: jnp.zeros((count, *x.shape[1:]), x.dtype).at[classes].add(x),
         lambda: jnp.tensordot(nn.one_hot(classes, count, dtype=x.dtype), x, (0, 0)),
+        lambda: nn.one_hot(classes, count, dtype=x.dtype) @ s.fresh((count, s.size()), x.dtype),
         lambda: jnp.bincount(classes, length=count),
     )()
 

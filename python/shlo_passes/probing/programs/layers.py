@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax, nn
 
+from shlo_passes.probing.programs.arithmetic import per_channel
 from shlo_passes.probing.programs.scope import Scope, Traced, kind_of, step
 
 
@@ -44,7 +45,7 @@ def _normalize(s: Scope, x: Traced) -> Traced:
         lambda: nn.log_softmax(x, axis),
         lambda: nn.softmax(jnp.where(s.like(x, bool), x, masked), axis),
         lambda: (x - x.mean(axis, keepdims=True)) * lax.rsqrt(x.var(axis, keepdims=True) + 1e-3),
-        lambda: x / (jnp.linalg.norm(x, axis=axis, keepdims=True) + 1e-3),
+        lambda: x / (jnp.linalg.norm(x, axis=axis, keepdims=True) + s.one_of(0, 1e-3)),
     )()
 
 
@@ -85,7 +86,8 @@ def _convolution(s: Scope, x: Traced) -> Traced:
         return lax.conv_transpose(x, kernel, strides, s.one_of("SAME", "VALID"), dimension_numbers=layouts)
     padding = s.one_of("SAME", "VALID", [(s.between(0, 2), s.between(0, 1)) for _ in space])
     dilation = [s.one_of(1, 1, 2) if padding == "SAME" else 1 for _ in space]
-    return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, layouts, groups)
+    features = lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, layouts, groups)
+    return per_channel(s, features) if s.chance(0.4) else features
 
 
 @step(3, "fiu", rank=1)

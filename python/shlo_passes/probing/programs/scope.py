@@ -74,6 +74,8 @@ class Scope:
     random: random.Random
     has_special_values: bool
     has_64_bits: bool
+    common_size: int | None = None
+    """The size of most dimensions. Where sizes are equal, a converter that mixes up dimensions gets no error."""
     values: list[Traced] = field(default_factory=list)
     """What later steps can use, the newest last."""
     inputs: list[Array] = field(default_factory=list)
@@ -105,7 +107,7 @@ class Scope:
         return tuple(sorted(self.shuffled(x.ndim)[: min(x.ndim, self.one_of(1, 1, 1, 2, 2, _HIGHEST_RANK))]))
 
     def size(self) -> int:
-        return self.weighted({**_SIZES})
+        return self.weighted({1: 1, self.common_size: 4} if self.common_size else {**_SIZES})
 
     def shape(self, rank: int | None = None) -> Shape:
         sizes = [self.size() for _ in range(self.weighted(_RANKS) if rank is None else rank)]

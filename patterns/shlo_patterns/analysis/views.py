@@ -20,7 +20,7 @@ def _named(*names: str) -> frozenset[str]:
 _SLICES = _named("slice", "dynamic_slice", "real_dynamic_slice")
 _SEE_THROUGH = _SLICES | _named("abs", "bitcast_convert", "convert", "dynamic_reshape", "negate", "not", "reshape")
 _IDLE_AT_EQUAL_SIZE = MOVES | _named("dynamic_broadcast_in_dim", "reduce", "reduce_window")
-_INSERTIONS = _named("dynamic_pad", "dynamic_update_slice", "pad")
+_INSERTIONS = _named("dynamic_pad", "dynamic_update_slice", "pad", "scatter")
 _ALWAYS_NEW = _named("convolution", "dot_general", "optimization_barrier", "scatter")
 
 
@@ -53,7 +53,7 @@ def _either(views: Sequence[View]) -> View:
 
 
 def _of_op(op: Operation, value: Value) -> Inquiry[View]:
-    return _either([_own(op), *(yield from facts_of(_sources(op, value)))])
+    return _either([_own(op), View(is_inserted=op.name in _INSERTIONS), *(yield from facts_of(_sources(op, value)))])
 
 
 def _of_argument(value: Value) -> View:
@@ -67,7 +67,7 @@ view_behind: Analysis[View] = Analysis(_of_op, _of_argument, _either)
 
 
 def _rank_sliced_from(op: Operation, value: Value) -> Inquiry[float]:
-    is_slice = op.name in (*_SLICES, "chlo.top_k") or _only_crops(op)
+    is_slice = op.name in (*_SLICES, "chlo.top_k") or _crops(op)
     return min([len(shape_of(op.operands[0])) if is_slice else math.inf, *(yield from facts_of(_sources(op, value)))])
 
 
@@ -88,7 +88,7 @@ may_be_input: Analysis[bool] = Analysis(_may_fold_to_input, lambda value: True, 
 
 
 def _own(op: Operation) -> View:
-    if (op.name in _SLICES or _only_crops(op)) and any(size != 1 for size in shape_of(op.result)):
+    if (op.name in _SLICES or _crops(op)) and any(size != 1 for size in shape_of(op.result)):
         source = shape_of(op.operands[0])
         is_strided = op.name == "stablehlo.real_dynamic_slice" and constant_scalar(op.operands[3]) != 1
         spans = zip(source, shape_of(op.result), integers(op, "strides", [1] * len(source)), strict=True)
@@ -100,13 +100,13 @@ def _own(op: Operation) -> View:
     if op.name == "stablehlo.convert":
         old, new = element_type(op.operands[0]), element_type(op.result)
         return View(is_zero_extended=old.kind in ("bool", "unsigned") and old.bits < new.bits)
-    return View(is_transposed=op.name == "stablehlo.transpose", is_inserted=op.name in _INSERTIONS)
+    return View(is_transposed=op.name == "stablehlo.transpose")
 
 
-def _only_crops(op: Operation) -> bool:
-    """Whether an op is a `pad` that adds nothing, and so a slice."""
-    amounts = "edge_padding_low", "edge_padding_high", "interior_padding"
-    return op.name == "stablehlo.pad" and all(amount <= 0 for name in amounts for amount in integers(op, name))
+def _crops(op: Operation) -> bool:
+    """Whether an op is a `pad` with a negative amount, which a compiler spells with a slice."""
+    amounts = (*integers(op, "edge_padding_low"), *integers(op, "edge_padding_high"))
+    return op.name == "stablehlo.pad" and min(amounts, default=0) < 0
 
 
 def _sources(op: Operation, value: Value) -> list[Value]:
@@ -114,7 +114,7 @@ def _sources(op: Operation, value: Value) -> list[Value]:
     operands = list(op.operands)
     if op.name == "stablehlo.while":
         return [operands[value.result_number]] * _is_invariant(op, value.result_number)
-    if op.name in _SEE_THROUGH or _only_crops(op):
+    if op.name in _SEE_THROUGH or _crops(op):
         return operands[:1]
     if op.name in _IDLE_AT_EQUAL_SIZE:
         return [x for x in operands[: None if op.name == "stablehlo.concatenate" else 1] if _has_long_dims_of(x, value)]

@@ -39,6 +39,8 @@ class Fence(Pattern[Operation]):
         for form in self._forms(op):
             places[form.side] += [place for place in form.places(op) if place not in places[form.side]]
         operands = self._fenced(b, list(op.operands), places["operands"])
+        for place in places["copies"]:
+            operands[place] = _behind_select(b, operands[place], [])
         for place in places["starts"]:
             operands[place] = _start_of_its_own(b, op, operands[place])
         copy = b.clone(op, {})

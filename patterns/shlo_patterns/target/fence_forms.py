@@ -7,14 +7,20 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from shlo_patterns.analysis.folding import may_be_broadcast, may_be_grid, may_be_unmasked_broadcast, may_fold_to_splat
+from shlo_patterns.analysis.folding import (
+    may_be_broadcast,
+    may_be_grid,
+    may_be_unmasked_broadcast,
+    may_fold,
+    may_fold_to_splat,
+)
 from shlo_patterns.analysis.views import bits_in, may_be_input, rank_sliced_from, view_behind
 from shlo_patterns.core.attributes import comparison_direction, edge_padding, integers
-from shlo_patterns.core.calls import is_public
+from shlo_patterns.core.calls import is_public, ops_run_by
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
+from shlo_patterns.core.walking import body_of, has_uses, made_by, producer, terminator_of
 from shlo_patterns.target import folding_forms
 from shlo_patterns.target.near_misses import NEAR_MISSES
 
@@ -27,15 +33,19 @@ _AROUND_A_SELECT = tuple(f"stablehlo.{name}" for name in ("compare", "convert", 
 class FenceForm(NamedTuple):
     description: str
     holds: Callable[[Operation], object]
-    side: Literal["operands", "results", "carries", "starts"]
+    side: Literal["operands", "results", "carries", "starts", "copies"]
     places: Callable[[Operation], Sequence[int]]
-    """Which values of that side go through the barrier."""
+    """Which values of that side go through the barrier. `copies` are operands that also get a buffer of their own."""
 
 
 def is_fence(op: Operation) -> bool:
     """Whether an op is a barrier, or stands in for one: a select on a dynamic shape, or a complex of fenced parts."""
     is_stand_in = op.name in ("stablehlo.select", "stablehlo.complex") and _is_from_barrier(op.operands[0])
     return op.name == BARRIER or is_stand_in
+
+
+def _is_from_fence(value: Value) -> bool:
+    return (op := producer(value)) is not None and is_fence(op)
 
 
 def _is_from_barrier(value: Value) -> bool:
@@ -69,6 +79,10 @@ def _loses_a_result(sort: Operation) -> bool:
     return any(map(has_uses, sort.results)) and any(_is_exposed(x) or not has_uses(x) for x in sort.results)
 
 
+def _holds_a_loop(op: Operation) -> bool:
+    return any(inner.name == "stablehlo.while" for inner in ops_run_by(op))
+
+
 def _used_results(op: Operation) -> list[int]:
     return [place for place, result in enumerate(op.results) if has_uses(result)]
 
@@ -83,7 +97,8 @@ def _lost_flags(loop: Operation) -> list[int]:
 
 
 def _unmasked_broadcasts(op: Operation) -> list[int]:
-    return [place for place, operand in enumerate(op.operands) if may_be_unmasked_broadcast(operand)]
+    """A broadcast to a dynamic shape is made at run time, and not folded."""
+    return [at for at, x in enumerate(op.operands) if DYNAMIC not in shape_of(x) and may_be_unmasked_broadcast(x)]
 
 
 def _spread_operands(op: Operation) -> list[int]:
@@ -122,6 +137,21 @@ def _updates_from_itself(op: Operation) -> list[int]:
     return [place for place in updates if view_behind(op.operands[place]).sliced_bits >= least]
 
 
+def _whole_updates(scatter: Operation) -> list[int]:
+    """The updates that may be the very tensor that they go into. A barrier would leave the two in one buffer."""
+    count = len(scatter.results)
+    pairs = ((at, scatter.operands[at], scatter.operands[at - count - 1]) for at in range(count + 1, 2 * count + 1))
+    return [at for at, update, x in pairs if _size(update) == _size(x) and not may_fold(x) and not _is_copy(update)]
+
+
+def _sliced_operands(op: Operation) -> list[int]:
+    return [place for place in range(len(op.results)) if rank_sliced_from(op.operands[place]) < math.inf]
+
+
+def _is_copy(value: Value) -> bool:
+    return (select := made_by(value, "select")) is not None and is_fence(select)
+
+
 def _inserted_twice(op: Operation) -> list[int]:
     """The operands that an op writes into a larger tensor, if they may have been made in that way themselves."""
     places = [1] if op.name == "stablehlo.dynamic_update_slice" else range(len(op.results))
@@ -140,17 +170,14 @@ def _bare_starts(op: Operation) -> list[int]:
 
 
 def _may_be_arguments(end: Operation) -> list[int]:
-    """Among several results of a public function, those that may fold to an argument or its reshape, as `x + 0` does."""
+    """Among several results of a public function, those that may fold to a view of an argument, as `x + 0` does."""
     if end.name != "func.return" or len(end.operands) < 2 or not is_public(end.parent):
         return []
     sizes = {_size(argument) for argument in body_of(end.parent).arguments if is_tensor(argument)}
     return [
         place
         for place, result in enumerate(end.operands)
-        if is_tensor(result)
-        and _size(result) in sizes
-        and may_be_input(result)
-        and not ((op := producer(result)) and is_fence(op))
+        if is_tensor(result) and _size(result) in sizes and may_be_input(result) and not _is_from_fence(result)
     ]
 
 
@@ -215,7 +242,7 @@ _OF_SLICED_ELEMENT = FenceForm(
 )
 _FROM_ITSELF = _on_operands("whose update may be a slice of its operand", _updates_from_itself)
 
-_INSERTED = "what may be the result of a `pad` or a `dynamic_update_slice`"
+_INSERTED = "what may be the result of a `pad`, a `scatter` or a `dynamic_update_slice`"
 _PADDING_INSERTED = FenceForm(f"that pads or dilates {_INSERTED}", _pads_inserted, "operands", _inserted_twice)
 
 _OF_WIDENED = _on_operands("of what may be a widened bool or unsigned integer", _zero_extended_operands)
@@ -248,6 +275,12 @@ FENCE_FORMS = {
         lambda op: may_expand_dynamic_size(op) and view_behind(op.operands[0]).is_strided,
         "operands",
         lambda op: [0],
+    ),
+    "case.unfenced": FenceForm(
+        "with a loop in a branch, whose results are read without a barrier",
+        lambda op: _has_exposed_result(op) and _holds_a_loop(op),
+        "results",
+        _used_results,
     ),
     "compare.of_converted_bool": _on_operands(
         "of a constant and what may be a converted bool", folding_forms.converted_bools
@@ -295,6 +328,10 @@ FENCE_FORMS = {
         _may_be_arguments,
     ),
     "reverse.of_strided_slice": _OF_STRIDED_VIEW,
+    "scatter.by_itself": FenceForm(
+        "whose update is as large as its operand, and no copy", _whole_updates, "copies", _whole_updates
+    ),
+    "scatter.into_slice": _on_operands("whose operand may be a slice", _sliced_operands),
     "scatter.from_itself": _FROM_ITSELF,
     "sort.of_broadcast": FenceForm(
         "of several operands, of which one may be a broadcast",

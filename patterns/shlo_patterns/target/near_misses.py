@@ -102,7 +102,11 @@ def _scaled_convolutions(multiply: Operation) -> list[int]:
     """A vector of scales is broadcast to the kernel along the dimension that it has in the result."""
 
     def is_misplaced(x: Value, scale: Value) -> bool:
-        if not is_constant(scale) or is_uniform_constant(scale) or _is_literal(scale):
+        if not is_constant(scale):
+            return False
+        if math.prod(shape := shape_of(x)) in shape:  # Any constant is then taken for a vector.
+            return _may_be_convolved(x)
+        if is_uniform_constant(scale) or _is_literal(scale):
             return False
         return _may_have_channels_first(x) or (_may_be_convolved(x) and not _varies_along_last(scale))
 
@@ -150,7 +154,7 @@ NEAR_MISSES: dict[str, tuple[str, Callable[[Operation], list[int]]]] = {
     "dot_general.of_one_hot": ("of constants and what may be one-hot rows", _one_hot_rows),
     "dot_general.of_ones": ("of what may be one constant number", _rows_of_ones),
     "multiply.of_convolution": (
-        "of a convolution and a broadcast constant, other than one for channels that are last",
+        "of a convolution and what may be taken for a constant vector, other than one for channels that are last",
         _scaled_convolutions,
     ),
     "reshape.squeezing_transposed": (

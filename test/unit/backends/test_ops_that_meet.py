@@ -37,6 +37,11 @@ def scan_of_one_element(x, i):
     return lax.scan(lambda h, step: (step[0] * h + step[1],) * 2, 52, (np.int32([7, -1, -8, -3]), terms))[1]
 
 
+def unused_branches(x, i):
+    branches = [lambda y: y[np.int32([1, 0, 1, 1])], lambda y: lax.scan(lambda h, row: (h + row,) * 2, y[0], y)[1]]
+    return jnp.concatenate([lax.switch(i, branches, x), x + 1])[4:]
+
+
 def padded(x):
     return jnp.pad(x.T, ((0, 0), (1, 0)), constant_values=2)
 
@@ -86,6 +91,7 @@ PROGRAMS = {
             floats(4, 4),
         ),
         "a scale for each channel or row": (scaled_convolutions, floats(1, 4, 4, 4)),
+        "a negated convolution of one pixel": (lambda x: -lax.conv(x, _KERNEL, (1, 1), "VALID"), floats(1, 4, 4, 4)),
         "a cube between transposes": (lambda x: x.transpose(0, 1, 3, 2)[0].transpose(1, 0, 2), floats(1, 3, 3, 3)),
         "short vectors": (lambda x: x / jnp.linalg.norm(x, axis=-1, keepdims=True), floats(2, 3) * 1e-8),
         "classes out of range": (lambda i: jax.nn.one_hot(i, 4) @ _KERNEL[0, 0], np.int32([0, 3, -1, 7])),
@@ -127,6 +133,13 @@ PROGRAMS = {
             floats(8, 33),
             floats(24),
         ),
+        "a tensor that is scattered into itself": (lambda x: (y := x + 1).at[2 - jnp.arange(3)].set(y), floats(3, 2)),
+        "a scatter into a slice, and a pad of it": (
+            lambda x, y: jnp.pad(x[1:].at[2::2].add(y), 1),
+            floats(9),
+            floats(3),
+        ),
+        "a loop in a branch that is dead code": (unused_branches, floats(4, 3), np.int32(1)),
         "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
         "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
         "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),

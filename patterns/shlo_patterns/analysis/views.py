@@ -37,6 +37,8 @@ class View(NamedTuple):
     """Whether it is a bool or an unsigned integer that has been converted to a wider type."""
     is_inserted: bool = False
     """Whether it is the result of writing one tensor into another, as that of a `pad` is."""
+    is_fenced: bool = False
+    """Whether a barrier hides that it shares its buffer with another tensor."""
 
     @property
     def is_strided(self) -> bool:
@@ -100,7 +102,7 @@ def _own(op: Operation) -> View:
     if op.name == "stablehlo.convert":
         old, new = element_type(op.operands[0]), element_type(op.result)
         return View(is_zero_extended=old.kind in ("bool", "unsigned") and old.bits < new.bits)
-    return View(is_transposed=op.name == "stablehlo.transpose")
+    return View(is_transposed=op.name == "stablehlo.transpose", is_fenced=op.name == "stablehlo.optimization_barrier")
 
 
 def _crops(op: Operation) -> bool:

@@ -148,6 +148,10 @@ def _sliced_operands(op: Operation) -> list[int]:
     return [place for place in range(len(op.results)) if rank_sliced_from(op.operands[place]) < math.inf]
 
 
+def _fenced_operands(op: Operation) -> list[int]:
+    return [place for place in range(len(op.results)) if view_behind(op.operands[place]).is_fenced]
+
+
 def _is_copy(value: Value) -> bool:
     return (select := made_by(value, "select")) is not None and is_fence(select)
 
@@ -242,6 +246,7 @@ _OF_SLICED_ELEMENT = FenceForm(
 )
 _FROM_ITSELF = _on_operands("whose update may be a slice of its operand", _updates_from_itself)
 
+_INTO_BARRIER = FenceForm("whose operand may come from a barrier", _fenced_operands, "copies", _fenced_operands)
 _INSERTED = "what may be the result of a `pad`, a `scatter` or a `dynamic_update_slice`"
 _PADDING_INSERTED = FenceForm(f"that pads or dilates {_INSERTED}", _pads_inserted, "operands", _inserted_twice)
 
@@ -302,6 +307,13 @@ FENCE_FORMS = {
     "dot_general.of_widened": _OF_WIDENED,
     "dynamic_update_slice.from_itself": _FROM_ITSELF,
     "dynamic_update_slice.of_insertion": _on_operands(f"by {_INSERTED}", _inserted_twice),
+    "dynamic_update_slice.into_barrier": _INTO_BARRIER,
+    "gather.of_one_element": _on_operands(
+        "of one element at rank 2 or more, whose indices may be constants",
+        lambda op: (
+            [1] if len(shape := shape_of(op.result)) > 1 and set(shape) == {1} and may_fold(op.operands[1]) else []
+        ),
+    ),
     "gather.of_strided_slice": _OF_STRIDED_VIEW,
     "pad.of_insertion": _on_operands(f"of {_INSERTED}", _inserted_twice),
     "reduce.of_broadcast": _on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
@@ -331,7 +343,8 @@ FENCE_FORMS = {
     "scatter.by_itself": FenceForm(
         "whose update is as large as its operand, and no copy", _whole_updates, "copies", _whole_updates
     ),
-    "scatter.into_slice": _on_operands("whose operand may be a slice", _sliced_operands),
+    "scatter.into_barrier": _INTO_BARRIER,
+    "scatter.into_slice": FenceForm("whose operand may be a slice", _sliced_operands, "copies", _sliced_operands),
     "scatter.from_itself": _FROM_ITSELF,
     "sort.of_broadcast": FenceForm(
         "of several operands, of which one may be a broadcast",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from shlo_patterns.analysis.facts import Analysis, Inquiry
+from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.analysis.folding import (
     is_constant,
     is_plain_constant,
@@ -30,10 +30,11 @@ def is_stored(value: Value, user: Operation) -> bool:
     return is_constant(value) and not is_in_branch(user)
 
 
-def only_variable(op: Operation) -> Value | None:
-    """The operand that is left once all others have folded, if there is just one."""
-    variables = {operand for operand in op.operands if not may_fold(operand)}
-    return variables.pop() if len(variables) == 1 else None
+def sole_variables(op: Operation) -> list[Value]:
+    """The operands of which each may be the only one that is left once the others have folded."""
+    operands = list(dict.fromkeys(op.operands))
+    variables = [x for x in operands if not may_fold(x)] or [x for x in operands if not is_plain_constant(x)]
+    return variables if len(variables) == 1 or all(map(may_fold, variables)) else []
 
 
 def permutes_broadcast(transpose: Operation) -> bool:
@@ -97,7 +98,7 @@ def _may_be_widened(op: Operation, value: Value) -> Inquiry[bool]:
         return not element_type(value).is_bool
     if op.name not in MOVED_OPERANDS and op.name not in ELEMENTWISE:
         return False
-    return (x := only_variable(op)) is not None and (yield x)
+    return any((yield from facts_of(sole_variables(op))))
 
 
 _may_be_widened_bool = Analysis(_may_be_widened, lambda value: False, any)
@@ -117,12 +118,13 @@ def _width_under_a_unit(shape: Sequence[int]) -> list[int]:
 
 
 def _awkward_widths(op: Operation, value: Value) -> Inquiry[frozenset[int]]:
-    if (op.name not in MOVED_OPERANDS and op.name not in ELEMENTWISE) or (x := only_variable(op)) is None:
-        return frozenset()
-    shape = shape_of(x)
-    # The converter overlooks the transpose of a square matrix, since that changes no size.
-    is_awkward = len(shape) > _HIGHEST_RANK_OF_DOTS or (len(shape) > 2 and math.prod(shape[:-1]) == shape[-1])
-    return (yield x).union(_width_under_a_unit(shape), shape[-1:] * is_awkward)
+    widths = frozenset[int]()
+    for x in sole_variables(op) if op.name in MOVED_OPERANDS or op.name in ELEMENTWISE else ():
+        shape = shape_of(x)
+        # The converter overlooks the transpose of a square matrix, since that changes no size.
+        is_awkward = len(shape) > _HIGHEST_RANK_OF_DOTS or (len(shape) > 2 and math.prod(shape[:-1]) == shape[-1])
+        widths |= (yield x).union(_width_under_a_unit(shape), shape[-1:] * is_awkward)
+    return widths
 
 
 _widths_before_flattening = Analysis[frozenset[int]](
@@ -153,7 +155,7 @@ def has_rows_under_a_unit(dot: Operation) -> bool:
 def _may_be_rotated(op: Operation, value: Value) -> Inquiry[bool]:
     if op.name == "stablehlo.transpose" and len(shape_of(value)) > 3 and integers(op, "permutation")[0]:
         return True
-    return (op.name in MOVED_OPERANDS or op.name in ELEMENTWISE) and (x := only_variable(op)) is not None and (yield x)
+    return (op.name in MOVED_OPERANDS or op.name in ELEMENTWISE) and any((yield from facts_of(sole_variables(op))))
 
 
 _may_have_new_first_dimension = Analysis(_may_be_rotated, lambda value: False, any)

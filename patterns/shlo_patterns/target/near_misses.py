@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 
 from shlo_patterns.analysis.bounds import bounds_of
-from shlo_patterns.analysis.facts import Analysis, Inquiry
+from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_fold, may_fold_to_splat
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
 from shlo_patterns.core.types import Shape, shape_of
 from shlo_patterns.core.walking import made_by, producer
-from shlo_patterns.target.folding_forms import is_stored, only_variable
+from shlo_patterns.target.folding_forms import is_stored, sole_variables
 
 
 def _named(*names: str) -> frozenset[str]:
@@ -29,7 +29,7 @@ def _may_come_from(is_source: Callable[[Operation], object], through: frozenset[
     def of_op(op: Operation, value: Value) -> Inquiry[bool]:
         if is_source(op):
             return True
-        return op.name in through and (x := only_variable(op)) is not None and (yield x)
+        return op.name in through and any((yield from facts_of(sole_variables(op))))
 
     return Analysis(of_op, lambda value: False, any)
 

@@ -42,6 +42,12 @@ def unused_branches(x, i):
     return jnp.concatenate([lax.switch(i, branches, x), x + 1])[4:]
 
 
+def updates_behind_a_barrier(x):
+    first, second = x + 1, x * 2
+    added = lax.optimization_barrier(first).at[::2].add(5)
+    return first, added, second, lax.dynamic_update_slice(lax.optimization_barrier(second), -x[:2], (1, 0))
+
+
 def padded(x):
     return jnp.pad(x.T, ((0, 0), (1, 0)), constant_values=2)
 
@@ -140,6 +146,7 @@ PROGRAMS = {
             floats(3),
         ),
         "a loop in a branch that is dead code": (unused_branches, floats(4, 3), np.int32(1)),
+        "updates behind a barrier": (updates_behind_a_barrier, floats(4, 3)),
         "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
         "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
         "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),

@@ -22,6 +22,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, made_by, producer, terminator_of
 from shlo_patterns.target import folding_forms
+from shlo_patterns.target.crosswise import crossing_operands
 from shlo_patterns.target.near_misses import NEAR_MISSES
 
 BARRIER = "stablehlo.optimization_barrier"
@@ -308,6 +309,9 @@ FENCE_FORMS = {
     "dynamic_update_slice.from_itself": _FROM_ITSELF,
     "dynamic_update_slice.of_insertion": _on_operands(f"by {_INSERTED}", _inserted_twice),
     "dynamic_update_slice.into_barrier": _INTO_BARRIER,
+    "elementwise.crosswise": _on_operands(
+        "whose operands may be the result of one reduction, spread in two ways", crossing_operands
+    ),
     "gather.of_one_element": _on_operands(
         "of one element at rank 2 or more, whose indices may be constants",
         lambda op: (

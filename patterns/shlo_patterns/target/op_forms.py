@@ -116,7 +116,7 @@ def _pairs_out_of_order(dot: Operation) -> bool:
 
 
 def _has_single_terms(dot: Operation) -> bool:
-    if dot.name != "stablehlo.dot_general" or "algorithm" in dot.attributes or not element_type(dot.result).is_float:
+    if dot.name != "stablehlo.dot_general" or "algorithm" in dot.attributes:
         return False
     return all(shape_of(dot.operands[0])[dim] == 1 for dim in DotDims.from_op(dot).lhs_contracting)
 
@@ -208,7 +208,7 @@ FORMS: dict[str, OpForm] = {
         "with a batch, whose right side may be transposed above rank 3, so that its first dimension moves",
         may_rotate_right_side,
     ),
-    "dot_general.single_term": OpForm("of floats, whose sums have one term each", _has_single_terms),
+    "dot_general.single_term": OpForm("whose sums have one term each", _has_single_terms),
     "dot_general.to_one_element": OpForm("that gives one element", lambda op: set(shape_of(op.result)) <= {1}),
     "dot_general.under_a_unit": OpForm(
         "with no batch, whose left side has 1 x n rows above rank 3", has_rows_under_a_unit

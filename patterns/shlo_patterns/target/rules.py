@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from shlo_patterns.core.errors import Decline
-from shlo_patterns.core.ops import ALL_OPS
+from shlo_patterns.core.ops import ALL_OPS, CHLO_ELEMENTWISE, ELEMENTWISE
 from shlo_patterns.core.suggestions import nearest
 from shlo_patterns.core.types import dtype_named
 from shlo_patterns.target.op_forms import FORMS
@@ -29,6 +29,7 @@ _OTHER_SPELLINGS = {
     "convolution": ("stablehlo.dynamic_conv",),
     "dot_general": ("stablehlo.dot", "stablehlo.einsum"),
     "dynamic_slice": ("stablehlo.real_dynamic_slice",),
+    "elementwise": tuple(sorted(ELEMENTWISE | CHLO_ELEMENTWISE)),
     "gather": ("stablehlo.dynamic_gather", "stablehlo.torch_index_select"),
     "iota": ("stablehlo.dynamic_iota",),
     "pad": ("stablehlo.dynamic_pad",),

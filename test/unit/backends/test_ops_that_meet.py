@@ -147,6 +147,9 @@ PROGRAMS = {
         ),
         "a loop in a branch that is dead code": (unused_branches, floats(4, 3), np.int32(1)),
         "updates behind a barrier": (updates_behind_a_barrier, floats(4, 3)),
+        "squared distances": (lambda x: (s := (x * x).sum(1))[:, None] + s - 2 * x @ x.T, floats(5, 3)),
+        "a symmetric softmax": (lambda x: (p := jax.nn.softmax(x)) + p.T, floats(5, 5)),
+        "an outer product of sums": (lambda x: jnp.tensordot(x.sum(1), x.sum(1), 0), floats(5, 3)),
         "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
         "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
         "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),
@@ -184,6 +187,11 @@ def test_the_back_end_gives_the_numbers_of_xla(started, name, title):
 
 def test_far_angles_are_right_under_a_lower_limit_on_ranks(started):
     assert_right(started("litert"), "backend=litert max-rank=4", functions_of_far_numbers, _FAR)
+
+
+def test_a_norm_and_a_softmax_of_a_square_stay_fused():
+    text = lowered(lambda x: jax.nn.softmax(jax.nn.standardize(x @ x.T) + x), floats(4, 4))
+    assert "optimization_barrier" not in rewrite(text, "legalize{backend=iree}")
 
 
 def test_numbers_that_are_known_to_be_near_get_no_guard():

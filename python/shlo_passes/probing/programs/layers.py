@@ -15,6 +15,15 @@ def _reduce(s: Scope, x: Traced) -> Traced:
     return function(x, axis=s.axes(x), keepdims=s.chance(0.4))
 
 
+@step(1.5, "fi", rank=2)
+def _pairwise(s: Scope, x: Traced) -> Traced:
+    """Reads one value in two layouts, which a compiler that fuses must keep apart."""
+    totals = s.one_of(jnp.sum, jnp.max)(x, s.axis(x))
+    axis = s.axis(totals)
+    combine = s.one_of(jnp.subtract, jnp.multiply, jnp.less)
+    return combine(jnp.expand_dims(totals, axis), jnp.expand_dims(totals, axis + 1))
+
+
 @step(2, rank=1)
 def _place_of_extreme(s: Scope, x: Traced) -> Traced:
     return s.one_of(jnp.argmax, jnp.argmin)(x, s.one_of(s.axis(x), s.axis(x), None), keepdims=s.chance(0.2))

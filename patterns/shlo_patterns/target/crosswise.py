@@ -11,7 +11,7 @@ from typing import NamedTuple
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.core.attributes import integers
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import CHLO_ELEMENTWISE, ELEMENTWISE
+from shlo_patterns.core.ops import CHLO_ELEMENTWISE, ELEMENTWISE, MOVED_OPERANDS
 from shlo_patterns.core.types import shape_of
 from shlo_patterns.core.walking import made_by
 
@@ -64,6 +64,9 @@ def _readings_of(op: Operation, value: Value) -> Inquiry[_Readings]:
         return frozenset([_Reading(math.prod(shape_of(value)))] if _long_dims(value) else [])
     if op.name in _LAYOUTS:
         return frozenset(_moved(op, reading) for reading in (yield op.operands[0]))
+    if op.name in MOVED_OPERANDS and op.name != "stablehlo.select":  # Such as a slice of everything.
+        whole = [x for x in list(op.operands)[MOVED_OPERANDS[op.name]] if x.type == value.type]
+        return frozenset[_Reading]().union(*(yield from facts_of(whole)))
     is_fence = op.name == "stablehlo.select" and made_by(op.operands[0], "optimization_barrier") is not None
     if is_fence or (op.name not in ELEMENTWISE and op.name not in CHLO_ELEMENTWISE):
         return frozenset()

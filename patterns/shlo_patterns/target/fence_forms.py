@@ -309,6 +309,9 @@ FENCE_FORMS = {
     "dynamic_update_slice.from_itself": _FROM_ITSELF,
     "dynamic_update_slice.of_insertion": _on_operands(f"by {_INSERTED}", _inserted_twice),
     "dynamic_update_slice.into_barrier": _INTO_BARRIER,
+    "elementwise.of_converted_bool": _on_operands(
+        "that is a CHLO function, of what may be a converted bool", folding_forms.bools_in_a_function
+    ),
     "elementwise.crosswise": _on_operands(
         "whose operands may be the result of one reduction, spread in two ways", crossing_operands
     ),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from shlo_patterns.analysis.aliases import source_of
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.analysis.folding import (
     is_constant,
@@ -16,13 +17,14 @@ from shlo_patterns.core.calls import callee, is_public
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, SPREADS
 from shlo_patterns.core.types import DYNAMIC, element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import body_of, has_uses, made_by, producer
+from shlo_patterns.core.walking import attributes_of, body_of, has_uses, made_by, producer
 from shlo_patterns.target.loop_forms import is_in_branch
 
 _BARRIER = "stablehlo.optimization_barrier"
 _HIGHEST_RANK_OF_DOTS = 5
 _IN_A_STATISTIC = frozenset([*ELEMENTWISE, *SPREADS, "stablehlo.reduce"])
 _LEVELS_OF_A_STATISTIC = 6
+_LEVELS_MERGED = 5
 
 
 def is_stored(value: Value, user: Operation) -> bool:
@@ -35,6 +37,17 @@ def sole_variables(op: Operation) -> list[Value]:
     operands = list(dict.fromkeys(op.operands))
     variables = [x for x in operands if not may_fold(x)] or [x for x in operands if not is_plain_constant(x)]
     return variables if len(variables) == 1 or all(map(may_fold, variables)) else []
+
+
+def may_be_same(x: Value, y: Value, levels: int = _LEVELS_MERGED) -> bool:
+    """Equal ops on the same operands are merged."""
+    x, y = source_of(x), source_of(y)
+    first, second = producer(x), producer(y)
+    if first is None or second is None or first == second or not levels:
+        return bool(x == y)
+    kinds = [(op.name, len(op.operands), value.type, attributes_of(op)) for op, value in ((first, x), (second, y))]
+    pairs = zip(first.operands, second.operands, strict=True)
+    return kinds[0] == kinds[1] and all(may_be_same(*pair, levels - 1) for pair in pairs)
 
 
 def permutes_broadcast(transpose: Operation) -> bool:
@@ -112,6 +125,11 @@ def converted_bools(compare: Operation) -> list[int]:
     return [place for place in (0, 1) if _may_be_widened_bool(sides[place]) and may_fold(sides[1 - place])]
 
 
+def bools_in_a_function(op: Operation) -> list[int]:
+    """The expansion of a CHLO function compares its operand with constants."""
+    return [at for at, x in enumerate(op.operands) if op.name in CHLO_ELEMENTWISE and _may_be_widened_bool(x)]
+
+
 def _width_under_a_unit(shape: Sequence[int]) -> list[int]:
     """For 1 x n rows above rank 3, the length of a row. A converter takes their product to end at rank 3."""
     return [math.prod(shape[2:])] if len(shape) > 3 and shape[0] == 1 else []
@@ -167,6 +185,15 @@ def may_rotate_right_side(dot: Operation) -> bool:
         return False
     rhs = dot.operands[1]
     return (batching[0] != 0 and len(shape_of(rhs)) > 3) or _may_have_new_first_dimension(rhs)
+
+
+def may_square_transposed(dot: Operation) -> bool:
+    """Whether both sides of a product of batches may be one transpose, which XNNPACK then reorders for one of them."""
+    if dot.name != "stablehlo.dot_general" or not may_be_same(*dot.operands):
+        return False
+    batching, _, lhs_contracting, rhs_contracting = DotDims.from_op(dot)
+    is_reordered = list(batching) != list(range(len(batching))) or may_be_transposed(dot.operands[1])
+    return bool(batching) and is_reordered and list(lhs_contracting) != list(rhs_contracting)
 
 
 def may_be_fully_connected(dot: Operation) -> bool:

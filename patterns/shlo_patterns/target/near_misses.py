@@ -11,7 +11,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
 from shlo_patterns.core.types import Shape, shape_of
 from shlo_patterns.core.walking import made_by, producer
-from shlo_patterns.target.folding_forms import is_stored, sole_variables
+from shlo_patterns.target.folding_forms import is_stored, may_be_same, sole_variables
 
 
 def _named(*names: str) -> frozenset[str]:
@@ -67,17 +67,9 @@ def _rows_of_ones(dot: Operation) -> list[int]:
     return [at for at in (0, 1) if may_fold_to_splat(dot.operands[at]) and not may_fold(dot.operands[1 - at])]
 
 
-def _cancels(op: Operation) -> bool:
-    """Equal ops are merged first, so two of one kind on the same operands may be one."""
-    if op.name != "stablehlo.subtract":
-        return False
-    first, second = map(producer, op.operands)
-    if first is None or second is None:
-        return bool(op.operands[0] == op.operands[1])
-    return first.name == second.name and list(first.operands) == list(second.operands)
-
-
-_may_be_cancelled = _may_come_from(_cancels, _MAY_DO_NOTHING)
+_may_be_cancelled = _may_come_from(
+    lambda op: op.name == "stablehlo.subtract" and may_be_same(*op.operands), _MAY_DO_NOTHING
+)
 
 
 def _cancelled_terms(add: Operation) -> list[int]:

@@ -19,7 +19,7 @@ from shlo_patterns.target.native_expansion import expanded_copy
 from shlo_patterns.target.op_forms import FORMS
 from shlo_patterns.target.rules import OTHER_DIALECTS, Rule, names_covering, names_of_type, op_of_form, short_name
 
-_IN_PLACE_FORMS = ("arithmetic.over_view", "dynamic_update_slice.over_view")
+_IN_PLACE_FORMS = ("arithmetic.over_view", "dot_general.squaring", "dynamic_update_slice.over_view")
 _FAR_FORMS = ("cosine.far", "divide.logistic", "logistic.far", "sine.far", "tan.far")
 _GUARDED_FORMS = frozenset(
     [*FENCE_FORMS, *FUSED, *FOLDED, *SATURATED, *CARRY_FORMS, "case.repeated_capture", *_IN_PLACE_FORMS, *_FAR_FORMS]

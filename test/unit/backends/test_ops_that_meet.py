@@ -98,6 +98,11 @@ PROGRAMS = {
         ),
         "a scale for each channel or row": (scaled_convolutions, floats(1, 4, 4, 4)),
         "a negated convolution of one pixel": (lambda x: -lax.conv(x, _KERNEL, (1, 1), "VALID"), floats(1, 4, 4, 4)),
+        "squares of transposed matrices": (
+            lambda x: ((y := x.transpose(2, 0, 1)) @ y, jnp.einsum("ijb,jkb->bik", x + 1, x + 1)),
+            floats(2, 2, 3),
+        ),
+        "a function of bools": (lambda x: (lax.erfc((x > 0).astype("float32")), lax.erfc(x.T)), floats(2, 3)),
         "a cube between transposes": (lambda x: x.transpose(0, 1, 3, 2)[0].transpose(1, 0, 2), floats(1, 3, 3, 3)),
         "short vectors": (lambda x: x / jnp.linalg.norm(x, axis=-1, keepdims=True), floats(2, 3) * 1e-8),
         "classes out of range": (lambda i: jax.nn.one_hot(i, 4) @ _KERNEL[0, 0], np.int32([0, 3, -1, 7])),

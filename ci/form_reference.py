@@ -8,7 +8,8 @@ HEADING = """# Forms of ops
 
 A back end may have an op and still refuse one form of it, or compute that wrongly. [`illegal=`](legalizing.md) and
 [profiles](backends.md#profiles) name these forms. [Indexing](indexing.md#forms) and [Expansions](expansions.md) say
-what each becomes.
+what each becomes. `arithmetic` stands for the ops that can make an infinity of finite numbers, and `elementwise` for
+all that work element by element.
 
 | Form | Meaning |
 | --- | --- |"""

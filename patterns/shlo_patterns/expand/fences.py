@@ -13,7 +13,8 @@ from shlo_patterns.core.types import DYNAMIC, I32, is_tensor, plain_dtype, shape
 from shlo_patterns.core.walking import body_of, has_uses, own_attributes, terminator_of, walk
 from shlo_patterns.emit.bits import through_parts
 from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, static_witness
-from shlo_patterns.target.fence_forms import BARRIER, FENCE_FORMS, FenceForm
+from shlo_patterns.target.barriers import BARRIER, FenceForm
+from shlo_patterns.target.fence_forms import FENCE_FORMS
 from shlo_patterns.target.rules import names_covering, op_of_form, short_name
 from shlo_patterns.target.target import Target
 

@@ -13,7 +13,7 @@ from shlo_patterns.core.attributes import integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, ELEMENTWISE, MOVED_OPERANDS
 from shlo_patterns.core.types import shape_of
-from shlo_patterns.core.walking import made_by
+from shlo_patterns.target.barriers import is_fence
 
 _REDUCTIONS = tuple(f"stablehlo.{name}" for name in ("convolution", "dot", "dot_general", "reduce", "reduce_window"))
 _LAYOUTS = tuple(
@@ -67,8 +67,7 @@ def _readings_of(op: Operation, value: Value) -> Inquiry[_Readings]:
     if op.name in MOVED_OPERANDS and op.name != "stablehlo.select":  # Such as a slice of everything.
         whole = [x for x in list(op.operands)[MOVED_OPERANDS[op.name]] if x.type == value.type]
         return frozenset[_Reading]().union(*(yield from facts_of(whole)))
-    is_fence = op.name == "stablehlo.select" and made_by(op.operands[0], "optimization_barrier") is not None
-    if is_fence or (op.name not in ELEMENTWISE and op.name not in CHLO_ELEMENTWISE):
+    if is_fence(op) or (op.name not in ELEMENTWISE and op.name not in CHLO_ELEMENTWISE):
         return frozenset()
     each = yield from facts_of(list(op.operands))
     fenced = _crossing(each)

@@ -8,7 +8,8 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE
 from shlo_patterns.core.types import DYNAMIC, Shape, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, producer, terminator_of, values_in, walk
-from shlo_patterns.target.fence_forms import changing_carries, counter_slot, is_fence
+from shlo_patterns.target.barriers import is_fence
+from shlo_patterns.target.fence_forms import changing_carries, counter_slot
 
 
 def _of_dynamic_dot(holds: Callable[[DotDims, Shape, Shape], object]) -> Callable[[Operation], object]:

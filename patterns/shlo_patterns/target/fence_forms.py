@@ -4,8 +4,6 @@ An `optimization_barrier` in the right place removes each of them, whatever stan
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
 
 from shlo_patterns.analysis.folding import (
     may_be_broadcast,
@@ -14,43 +12,22 @@ from shlo_patterns.analysis.folding import (
     may_fold,
     may_fold_to_splat,
 )
-from shlo_patterns.analysis.views import bits_in, may_be_input, rank_sliced_from, view_behind
-from shlo_patterns.core.attributes import comparison_direction, edge_padding, integers
+from shlo_patterns.analysis.views import rank_sliced_from, view_behind
+from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.calls import is_public, ops_run_by
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.types import DYNAMIC, F32, element_type, is_tensor, shape_of
-from shlo_patterns.core.walking import body_of, has_uses, made_by, producer, terminator_of
+from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of
+from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
 from shlo_patterns.target import folding_forms
+from shlo_patterns.target.barriers import FenceForm, is_fence, is_from_barrier, on_operands
 from shlo_patterns.target.crosswise import crossing_operands
+from shlo_patterns.target.in_place_forms import IN_PLACE_FORMS
 from shlo_patterns.target.near_misses import NEAR_MISSES
 
-BARRIER = "stablehlo.optimization_barrier"
 _SMALL_RESULT = 1024
 _AROUND_A_SELECT = tuple(f"stablehlo.{name}" for name in ("compare", "convert", "negate", "not"))
 """The ops that make the truth and the other choice of a select that is a fence."""
-
-
-class FenceForm(NamedTuple):
-    description: str
-    holds: Callable[[Operation], object]
-    side: Literal["operands", "results", "carries", "starts", "copies"]
-    places: Callable[[Operation], Sequence[int]]
-    """Which values of that side go through the barrier. `copies` are operands that also get a buffer of their own."""
-
-
-def is_fence(op: Operation) -> bool:
-    """Whether an op is a barrier, or stands in for one: a select on a dynamic shape, or a complex of fenced parts."""
-    is_stand_in = op.name in ("stablehlo.select", "stablehlo.complex") and _is_from_barrier(op.operands[0])
-    return op.name == BARRIER or is_stand_in
-
-
-def _is_from_fence(value: Value) -> bool:
-    return (op := producer(value)) is not None and is_fence(op)
-
-
-def _is_from_barrier(value: Value) -> bool:
-    return (op := producer(value)) is not None and op.name == BARRIER
 
 
 def _is_exposed(value: Value) -> bool:
@@ -130,65 +107,10 @@ def _zero_extended_operands(op: Operation) -> list[int]:
     return [place for place in (0, 1) if view_behind(op.operands[place]).is_zero_extended]
 
 
-def _updates_from_itself(op: Operation) -> list[int]:
-    """Equal computations are merged, so a slice of any tensor that is large enough may be one of the operand."""
-    updates = range(len(op.results) + 1, len(op.operands)) if op.name == "stablehlo.scatter" else [1]
-    size = bits_in(op.operands[0])
-    least = 1 if size == math.inf else max(size, 1)
-    return [place for place in updates if view_behind(op.operands[place]).sliced_bits >= least]
-
-
-def _whole_updates(scatter: Operation) -> list[int]:
-    """The updates that may be the very tensor that they go into. A barrier would leave the two in one buffer."""
-    count = len(scatter.results)
-    pairs = ((at, scatter.operands[at], scatter.operands[at - count - 1]) for at in range(count + 1, 2 * count + 1))
-    return [at for at, update, x in pairs if _size(update) == _size(x) and not may_fold(x) and not _is_copy(update)]
-
-
-def _sliced_operands(op: Operation) -> list[int]:
-    return [place for place in range(len(op.results)) if rank_sliced_from(op.operands[place]) < math.inf]
-
-
-def _fenced_operands(op: Operation) -> list[int]:
-    return [place for place in range(len(op.results)) if view_behind(op.operands[place]).is_fenced]
-
-
-def _is_copy(value: Value) -> bool:
-    return (select := made_by(value, "select")) is not None and is_fence(select)
-
-
-def _inserted_twice(op: Operation) -> list[int]:
-    """The operands that an op writes into a larger tensor, if they may have been made in that way themselves."""
-    places = [1] if op.name == "stablehlo.dynamic_update_slice" else range(len(op.results))
-    return [place for place in places if view_behind(op.operands[place]).is_inserted]
-
-
-def _pads_inserted(op: Operation) -> bool:
-    dilations = (*integers(op, "lhs_dilation"), *integers(op, "base_dilations"))
-    return (any(map(any, edge_padding(op, 0))) or max(dilations, default=1) > 1) and bool(_inserted_twice(op))
-
-
 def _bare_starts(op: Operation) -> list[int]:
     count, shape = len(op.results), shape_of(op.results[0])
     is_large = DYNAMIC in shape or math.prod(shape) > _SMALL_RESULT
-    return [place for place in range(count, 2 * count) if is_large and not _is_from_barrier(op.operands[place])]
-
-
-def _may_be_arguments(end: Operation) -> list[int]:
-    """Among several results of a public function, those that may fold to a view of an argument, as `x + 0` does."""
-    if end.name != "func.return" or len(end.operands) < 2 or not is_public(end.parent):
-        return []
-    sizes = {_size(argument) for argument in body_of(end.parent).arguments if is_tensor(argument)}
-    return [
-        place
-        for place, result in enumerate(end.operands)
-        if is_tensor(result) and _size(result) in sizes and may_be_input(result) and not _is_from_fence(result)
-    ]
-
-
-def _size(value: Value) -> tuple[object, float]:
-    """What a reshape keeps: the element type, and the number of elements if that is static."""
-    return value.type.element_type, math.inf if DYNAMIC in shape_of(value) else math.prod(shape_of(value))
+    return [place for place in range(count, 2 * count) if is_large and not is_from_barrier(op.operands[place])]
 
 
 def changing_carries(loop: Operation) -> list[int]:
@@ -229,10 +151,6 @@ def counter_slot(loop: Operation) -> int | None:
     return slots[counter] if counts else None
 
 
-def _on_operands(description: str, places: Callable[[Operation], Sequence[int]]) -> FenceForm:
-    return FenceForm(description, places, "operands", places)
-
-
 _OF_STRIDED_VIEW = FenceForm(
     "of what may be a slice that skips elements of its last dimension",
     lambda op: view_behind(op.operands[0]).is_strided,
@@ -245,13 +163,9 @@ _OF_SLICED_ELEMENT = FenceForm(
     "operands",
     lambda op: [0],
 )
-_FROM_ITSELF = _on_operands("whose update may be a slice of its operand", _updates_from_itself)
 
-_INTO_BARRIER = FenceForm("whose operand may come from a barrier", _fenced_operands, "copies", _fenced_operands)
-_INSERTED = "what may be the result of a `pad`, a `scatter` or a `dynamic_update_slice`"
-_PADDING_INSERTED = FenceForm(f"that pads or dilates {_INSERTED}", _pads_inserted, "operands", _inserted_twice)
 
-_OF_WIDENED = _on_operands("of what may be a widened bool or unsigned integer", _zero_extended_operands)
+_OF_WIDENED = on_operands("of what may be a widened bool or unsigned integer", _zero_extended_operands)
 
 _AFTER_CONSTANT = FenceForm(
     "of a constant and what may be a transpose",
@@ -268,13 +182,8 @@ _READ_BY_TWINS = FenceForm(
 )
 
 FENCE_FORMS = {
-    **{name: _on_operands(*form) for name, form in NEAR_MISSES.items()},
-    "broadcast_in_dim.under_a_unit": FenceForm(
-        "to rank 6 with a first size of 1, of a type other than f32, which is read without a barrier",
-        _is_under_a_unit,
-        "results",
-        _used_results,
-    ),
+    **{name: on_operands(*form) for name, form in NEAR_MISSES.items()},
+    **IN_PLACE_FORMS,
     "broadcast_in_dim.of_sliced_element": _OF_SLICED_ELEMENT,
     "broadcast_in_dim.of_strided_slice": FenceForm(
         "that may expand a dynamic size, of what may be a slice that skips elements of its last dimension",
@@ -282,49 +191,46 @@ FENCE_FORMS = {
         "operands",
         lambda op: [0],
     ),
+    "broadcast_in_dim.under_a_unit": FenceForm(
+        "to rank 6 with a first size of 1, of a type other than f32, which is read without a barrier",
+        _is_under_a_unit,
+        "results",
+        _used_results,
+    ),
     "case.unfenced": FenceForm(
         "with a loop in a branch, whose results are read without a barrier",
         lambda op: _has_exposed_result(op) and _holds_a_loop(op),
         "results",
         _used_results,
     ),
-    "compare.of_converted_bool": _on_operands(
+    "compare.of_converted_bool": on_operands(
         "of a constant and what may be a converted bool", folding_forms.converted_bools
     ),
-    "convert.of_broadcast": _on_operands(
+    "convert.of_broadcast": on_operands(
         "of what may be a broadcast, or an iota of several dimensions", _spread_operands
     ),
+    "convolution.of_widened": _OF_WIDENED,
     "divide.of_constant": _AFTER_CONSTANT,
-    "dot_general.of_flattened": _on_operands(
+    "dot_general.of_flattened": on_operands(
         "of what may be a reshape from rank 6, from 1 x n rows above rank 3, or to a square",
         folding_forms.flattened_operands,
     ),
-    "subtract.from_constant": _AFTER_CONSTANT,
-    "top_k.unused_indices": FenceForm(
-        "whose indices may go unused", folding_forms.may_lose_indices, "results", lambda op: [0, 1]
-    ),
-    "convolution.of_insertion": _PADDING_INSERTED,
-    "convolution.of_widened": _OF_WIDENED,
     "dot_general.of_widened": _OF_WIDENED,
-    "dynamic_update_slice.from_itself": _FROM_ITSELF,
-    "dynamic_update_slice.of_insertion": _on_operands(f"by {_INSERTED}", _inserted_twice),
-    "dynamic_update_slice.into_barrier": _INTO_BARRIER,
-    "elementwise.of_converted_bool": _on_operands(
-        "that is a CHLO function, of what may be a converted bool", folding_forms.bools_in_a_function
-    ),
-    "elementwise.crosswise": _on_operands(
+    "elementwise.crosswise": on_operands(
         "whose operands may be the result of one reduction, spread in two ways", crossing_operands
     ),
-    "gather.of_one_element": _on_operands(
+    "elementwise.of_converted_bool": on_operands(
+        "that is a CHLO function, of what may be a converted bool", folding_forms.bools_in_a_function
+    ),
+    "gather.of_one_element": on_operands(
         "of one element at rank 2 or more, whose indices may be constants",
         lambda op: (
             [1] if len(shape := shape_of(op.result)) > 1 and set(shape) == {1} and may_fold(op.operands[1]) else []
         ),
     ),
     "gather.of_strided_slice": _OF_STRIDED_VIEW,
-    "pad.of_insertion": _on_operands(f"of {_INSERTED}", _inserted_twice),
-    "reduce.of_broadcast": _on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
-    "reduce.of_computed_splat": _on_operands(
+    "reduce.of_broadcast": on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
+    "reduce.of_computed_splat": on_operands(
         "of what is computed from constants that each repeat one number", _computed_splats
     ),
     "reduce.unfenced": FenceForm(
@@ -333,7 +239,6 @@ FENCE_FORMS = {
         "results",
         _used_results,
     ),
-    "reduce_window.of_insertion": _PADDING_INSERTED,
     "reduce_window.unfenced_start": FenceForm(
         f"with more than {_SMALL_RESULT:,} results, whose initial values come from no barrier",
         _bare_starts,
@@ -342,17 +247,7 @@ FENCE_FORMS = {
     ),
     "reshape.of_sliced_element": _OF_SLICED_ELEMENT,
     "reshape.read_by_twins": _READ_BY_TWINS,
-    "return.unfenced": _on_operands(
-        "of several results, of which one may fold to an argument or its reshape, and comes from no barrier",
-        _may_be_arguments,
-    ),
     "reverse.of_strided_slice": _OF_STRIDED_VIEW,
-    "scatter.by_itself": FenceForm(
-        "whose update is as large as its operand, and no copy", _whole_updates, "copies", _whole_updates
-    ),
-    "scatter.into_barrier": _INTO_BARRIER,
-    "scatter.into_slice": FenceForm("whose operand may be a slice", _sliced_operands, "copies", _sliced_operands),
-    "scatter.from_itself": _FROM_ITSELF,
     "sort.of_broadcast": FenceForm(
         "of several operands, of which one may be a broadcast",
         lambda op: len(op.results) > 1 and folding_forms.broadcast_operands(op),
@@ -364,6 +259,10 @@ FENCE_FORMS = {
         lambda op: len(op.results) > 1 and _loses_a_result(op),
         "results",
         lambda op: range(len(op.results)),
+    ),
+    "subtract.from_constant": _AFTER_CONSTANT,
+    "top_k.unused_indices": FenceForm(
+        "whose indices may go unused", folding_forms.may_lose_indices, "results", lambda op: [0, 1]
     ),
     "transpose.read_by_twins": _READ_BY_TWINS,
     "while.unfenced": FenceForm(

@@ -155,6 +155,10 @@ PROGRAMS = {
         "squared distances": (lambda x: (s := (x * x).sum(1))[:, None] + s - 2 * x @ x.T, floats(5, 3)),
         "a symmetric softmax": (lambda x: (p := jax.nn.softmax(x)) + p.T, floats(5, 5)),
         "an outer product of sums": (lambda x: jnp.tensordot(x.sum(1), x.sum(1), 0), floats(5, 3)),
+        "a result that is also updated": (
+            lambda x: (y := x @ x.T, lax.iota("int32", 1), y.at[np.int32([0]), np.int32([0])].add(-1)),
+            floats(3, 2),
+        ),
         "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
         "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
         "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),

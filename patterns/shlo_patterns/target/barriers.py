@@ -1,0 +1,35 @@
+"""`FenceForm`, a form that a barrier removes, and how to tell a barrier that is in place."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.walking import producer
+
+BARRIER = "stablehlo.optimization_barrier"
+
+
+class FenceForm(NamedTuple):
+    description: str
+    holds: Callable[[Operation], object]
+    side: Literal["operands", "results", "carries", "starts", "copies"]
+    places: Callable[[Operation], Sequence[int]]
+    """Which values of that side go through the barrier. `copies` are operands that also get a buffer of their own."""
+
+
+def on_operands(description: str, places: Callable[[Operation], Sequence[int]]) -> FenceForm:
+    return FenceForm(description, places, "operands", places)
+
+
+def is_fence(op: Operation) -> bool:
+    """Whether an op is a barrier, or stands in for one: a select on a dynamic shape, or a complex of fenced parts."""
+    is_stand_in = op.name in ("stablehlo.select", "stablehlo.complex") and is_from_barrier(op.operands[0])
+    return op.name == BARRIER or is_stand_in
+
+
+def is_from_fence(value: Value) -> bool:
+    return (op := producer(value)) is not None and is_fence(op)
+
+
+def is_from_barrier(value: Value) -> bool:
+    return (op := producer(value)) is not None and op.name == BARRIER

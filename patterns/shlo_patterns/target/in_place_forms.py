@@ -65,6 +65,8 @@ def _shared_results(end: Operation) -> list[int]:
     updated = {_size(x) for op in ops_run_by(end.parent) if op.name in _IN_PLACE for x in op.results if is_tensor(x)}
 
     def may_be_shared(result: Value) -> bool:
+        if 0 in shape_of(result):
+            return False
         is_only_returned = all(use.owner.operation.name == "func.return" for use in result.uses)
         is_last_update = is_only_returned and made_by(result, "dynamic_update_slice", "scatter")
         return (_size(result) in given and may_be_input(result)) or (_size(result) in updated and not is_last_update)

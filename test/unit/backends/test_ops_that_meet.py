@@ -203,6 +203,11 @@ def test_a_norm_and_a_softmax_of_a_square_stay_fused():
     assert "optimization_barrier" not in rewrite(text, "legalize{backend=iree}")
 
 
+def test_an_empty_result_needs_no_barrier():
+    text = lowered(lambda x, y: (jnp.sort(x, 0).T + 1, x, y), floats(3, 0), floats(2))
+    assert rewrite(text, "legalize{backend=iree}").count("optimization_barrier") == 1
+
+
 def test_numbers_that_are_known_to_be_near_get_no_guard():
     text = rewrite(lowered(lambda x: lax.logistic(jnp.sin(jnp.tanh(x))), floats(3)), "legalize{backend=litert}")
     assert text.count("stablehlo.") == 3

@@ -115,13 +115,13 @@ may_fold = Analysis(_may_fold, lambda value: False, any)
 """Whether a value may become a constant before the barriers are removed, also by identities such as x * 0 = 0."""
 
 
-def _may_be_broadcast(may_decide: Callable[[Value], bool], op: Operation, value: Value) -> Inquiry[bool]:
-    """`may_decide` says whether a predicate may fold a select to one of its choices."""
+def _may_be_broadcast(folds: Callable[[Value], bool], op: Operation, value: Value) -> Inquiry[bool]:
+    """`folds` says whether a predicate may decide a select, or another operand leave a broadcast as it is."""
     if op.name in _BROADCASTS and _count(op.operands[0]) != _count(value):
         return _count(op.operands[0]) != 1 or DYNAMIC in shape_of(value) or not is_uniform_constant(op.operands[0])
     sources = list(op.operands)
     if op.name in ELEMENTWISE or op.name in CHLO_ELEMENTWISE:  # Such as x * 1 and -(-x).
-        is_choice = op.name == "stablehlo.select" and may_decide(sources[0])
+        is_choice = op.name == "stablehlo.select" and folds(sources[0])
     elif op.name in MOVED_OPERANDS or op.name in _BROADCASTS:
         sources, is_choice = sources[MOVED_OPERANDS.get(op.name, slice(1))], True
         sources = [x for x in sources if op.name not in _JOINS or _count(x) == _count(value)]
@@ -134,7 +134,7 @@ def _may_be_broadcast(may_decide: Callable[[Value], bool], op: Operation, value:
     for source in sources:
         if (yield source):
             found = True
-        elif not (is_choice or may_fold(source)):
+        elif not (is_choice or folds(source)):
             return False
     return found
 

@@ -22,7 +22,7 @@ _LAYOUTS = tuple(
 
 
 class _Reading(NamedTuple):
-    count: int
+    size: int
     """The number of the reduction's results."""
     moves: tuple[Hashable, ...] = ()
     is_spread: bool = False
@@ -48,11 +48,11 @@ def _moved(op: Operation, reading: _Reading) -> _Reading:
     places = tuple(news.index(targets[dim]) if targets[dim] in news else -1 for dim in olds)
     if places == tuple(range(len(news))):
         return reading
-    return _Reading(reading.count, (*reading.moves, (sizes, places)), reading.is_spread or len(news) > len(olds))
+    return _Reading(reading.size, (*reading.moves, (sizes, places)), reading.is_spread or len(news) > len(olds))
 
 
 def _crosses(readings: _Readings, others: _Readings) -> bool:
-    return any(x.count == y.count and x.is_spread and y.is_spread and x != y for x in readings for y in others)
+    return any(x.size == y.size and x.is_spread and y.is_spread and x != y for x in readings for y in others)
 
 
 def _crossing(each: Sequence[_Readings]) -> list[int]:
@@ -69,11 +69,11 @@ def _readings_of(op: Operation, value: Value) -> Inquiry[_Readings]:
         return frozenset[_Reading]().union(*(yield from facts_of(whole)))
     if is_fence(op) or (op.name not in ELEMENTWISE and op.name not in CHLO_ELEMENTWISE):
         return frozenset()
-    each = yield from facts_of(list(op.operands))
+    each: list[_Readings] = yield from facts_of(list(op.operands))
     fenced = _crossing(each)
     # Only spread readings can cross, so one of the others stands for all of its size. That keeps the sets small.
     kept = (reading for place, own in enumerate(each) if place not in fenced for reading in own)
-    return frozenset({reading if reading.is_spread else reading.count: reading for reading in kept}.values())
+    return frozenset({reading if reading.is_spread else reading.size: reading for reading in kept}.values())
 
 
 _readings = Analysis[_Readings](_readings_of, lambda value: frozenset(), lambda each: frozenset().union(*each))

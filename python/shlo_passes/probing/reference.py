@@ -47,8 +47,8 @@ _AMPLIFYING = _APPROXIMATED | _named(
 """Ops whose error is that of slightly different operands. So are those with arithmetic in a region."""
 _PERIODIC = _named("cosine sine tan")
 """Their operands count as exact, since a slight change of a large angle would excuse any result."""
-_CHOOSING = _named("clamp maximum minimum reduce reduce_window scatter")
-"""Ops that may give either of two zeros, or of two NaNs."""
+_CHOOSING = _named("clamp imag maximum minimum real reduce reduce_window scatter")
+"""Ops that may give either of two zeros, or of two NaNs. In a spectrum, the algorithm decides a zero's sign."""
 
 
 class Reference:

@@ -79,6 +79,7 @@ def test_a_seed_gives_one_program_and_the_seeds_give_every_kind():
         (lambda x: jnp.log1p(x), [1e-6, np.nan], [1.00001e-6, np.nan], [9.5e-7, np.nan]),
         (lambda x: jnp.exp(x), [-100, np.nan], [4e-44, np.nan], [0, 0]),
         (lambda x: jnp.fft.fft(x).imag, [1, 2, 2], [0, 1e-7, 0], [0, 0.1, 0]),
+        (lambda x: 1 / jnp.fft.rfft(x).imag, [1, 2, 0, 0], [-np.inf, -0.5, np.inf], [np.inf, 0.5, np.inf]),
         (lambda x: lax.top_k(lax.rem(x, 2.0), 1)[1], [[np.inf, 1], [1, 0.5]], [[0], [0]], [[0], [1]]),
     ],
     ids=[
@@ -90,6 +91,7 @@ def test_a_seed_gives_one_program_and_the_seeds_give_every_kind():
         "small result",
         "lost NaN",
         "FFT",
+        "zero in a spectrum",
         "sign of NaN",
     ],
 )

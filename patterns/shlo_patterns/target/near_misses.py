@@ -5,7 +5,14 @@ from collections.abc import Callable
 
 from shlo_patterns.analysis.bounds import bounds_of
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
-from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_fold, may_fold_to_splat
+from shlo_patterns.analysis.folding import (
+    is_constant,
+    is_plain_constant,
+    is_uniform_constant,
+    may_be_unmasked_broadcast,
+    may_fold,
+    may_fold_to_splat,
+)
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
@@ -77,6 +84,12 @@ def _cancelled_terms(add: Operation) -> list[int]:
     return [at for at in (0, 1) if _may_be_cancelled(add.operands[at]) and bounds_of(add.operands[at]).may_be_nan]
 
 
+def _spread_beside_zeros(maximum: Operation) -> list[int]:
+    """The broadcast is left to the op, which then becomes a ReLU of the smaller shape once the zeros are found."""
+    late = [may_fold(x) and not is_plain_constant(x) for x in maximum.operands]
+    return [at for at in (0, 1) if late[1 - at] and may_be_unmasked_broadcast(maximum.operands[at])]
+
+
 def _has_stored_kernel(op: Operation) -> bool:
     return op.name == "stablehlo.convolution" and is_constant(op.operands[1])
 
@@ -145,6 +158,7 @@ NEAR_MISSES: dict[str, tuple[str, Callable[[Operation], list[int]]]] = {
     "add.of_cancelled": ("of what may be y - y, for a y that may not be finite", _cancelled_terms),
     "dot_general.of_one_hot": ("of constants and what may be one-hot rows", _one_hot_rows),
     "dot_general.of_ones": ("of what may be one constant number", _rows_of_ones),
+    "maximum.of_broadcast": ("of what may be a broadcast and what may fold to zeros", _spread_beside_zeros),
     "multiply.of_convolution": (
         "of a convolution and what may be taken for a constant vector, other than one for channels that are last",
         _scaled_convolutions,

@@ -86,6 +86,8 @@ def _cancelled_terms(add: Operation) -> list[int]:
 
 def _spread_beside_zeros(maximum: Operation) -> list[int]:
     """The broadcast is left to the op, which then becomes a ReLU of the smaller shape once the zeros are found."""
+    if made_by(maximum.operands[0], "exponential"):  # A barrier would hide that this is its guard for NaN.
+        return []
     late = [may_fold(x) and not is_plain_constant(x) for x in maximum.operands]
     return [at for at in (0, 1) if late[1 - at] and may_be_unmasked_broadcast(maximum.operands[at])]
 

@@ -208,8 +208,14 @@ def _folds_to_infinity(op: Operation) -> bool:
 def zero_factors(op: Operation) -> Iterator[int]:
     """The places of the constant zeros by which a `multiply` scales what may not be finite."""
     for place, factor in enumerate(op.operands if element_type(op.result).is_float else ()):
-        if is_constant(factor) and bounds_of(factor).lies_within(0, 0) and not is_finite(op.operands[1 - place]):
+        if is_constant(factor) and _may_be_all_zeros(factor) and not is_finite(op.operands[1 - place]):
             yield place
+
+
+def _may_be_all_zeros(constant: Value) -> bool:
+    """The bounds of a sum do not show that its terms cancel."""
+    bounds = bounds_of(constant)
+    return bounds.lies_within(0, 0) or (bounds.may_be(0) and made_by(constant, "add", "subtract") is not None)
 
 
 def _is_root_of_special(power: Operation) -> bool:

@@ -108,6 +108,7 @@ PROGRAMS = {
         "classes out of range": (lambda i: jax.nn.one_hot(i, 4) @ _KERNEL[0, 0], np.int32([0, 3, -1, 7])),
         "a row of ones": (lambda x: jnp.ones((4, 1, 4)) @ x.mT, floats(4, 4, 4)),
         "a difference that is not finite": (lambda x, y: x + (y - y), floats(8), _FAR),
+        "constants that cancel": (lambda x: x * ((c := jnp.asarray(_KERNEL[0, 0, :2].ravel())) + -c), _FAR),
         "a pad that is spread out": (lambda x: lax.pad(jnp.pad(x, 1), 0.0, [(0, 0, 1)]), floats(3)),
         "columns of short integers": (lambda x: x[:, np.int32([1, 0])], np.arange(8, dtype=np.int16).reshape(2, 2, 2)),
         "a scan over one element that is picked at run time": (scan_of_one_element, np.int32([5, 6]), np.int32(7)),

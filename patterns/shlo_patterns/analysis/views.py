@@ -69,7 +69,7 @@ view_behind: Analysis[View] = Analysis(_of_op, _of_argument, _either)
 
 
 def _rank_sliced_from(op: Operation, value: Value) -> Inquiry[float]:
-    is_slice = op.name in (*_SLICES, "chlo.top_k") or _crops(op)
+    is_slice = op.name in (*_SLICES, "chlo.top_k") or crops(op)
     return min([len(shape_of(op.operands[0])) if is_slice else math.inf, *(yield from facts_of(_sources(op, value)))])
 
 
@@ -90,7 +90,7 @@ may_be_input: Analysis[bool] = Analysis(_may_fold_to_input, lambda value: True, 
 
 
 def _own(op: Operation) -> View:
-    if (op.name in _SLICES or _crops(op)) and any(size != 1 for size in shape_of(op.result)):
+    if (op.name in _SLICES or crops(op)) and any(size != 1 for size in shape_of(op.result)):
         source = shape_of(op.operands[0])
         is_strided = op.name == "stablehlo.real_dynamic_slice" and constant_scalar(op.operands[3]) != 1
         spans = zip(source, shape_of(op.result), integers(op, "strides", [1] * len(source)), strict=True)
@@ -105,10 +105,10 @@ def _own(op: Operation) -> View:
     return View(is_transposed=op.name == "stablehlo.transpose", is_fenced=op.name == "stablehlo.optimization_barrier")
 
 
-def _crops(op: Operation) -> bool:
+def crops(op: Operation) -> bool:
     """Whether an op is a `pad` with a negative amount, which a compiler spells with a slice."""
-    amounts = (*integers(op, "edge_padding_low"), *integers(op, "edge_padding_high"))
-    return op.name == "stablehlo.pad" and min(amounts, default=0) < 0
+    sides = "edge_padding_low", "edge_padding_high"
+    return op.name == "stablehlo.pad" and any(amount < 0 for side in sides for amount in integers(op, side))
 
 
 def _sources(op: Operation, value: Value) -> list[Value]:
@@ -116,7 +116,7 @@ def _sources(op: Operation, value: Value) -> list[Value]:
     operands = list(op.operands)
     if op.name == "stablehlo.while":
         return [operands[value.result_number]] * _is_invariant(op, value.result_number)
-    if op.name in _SEE_THROUGH or _crops(op):
+    if op.name in _SEE_THROUGH or crops(op):
         return operands[:1]
     if op.name in _IDLE_AT_EQUAL_SIZE:
         return [x for x in operands[: None if op.name == "stablehlo.concatenate" else 1] if _has_long_dims_of(x, value)]

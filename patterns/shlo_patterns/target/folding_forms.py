@@ -1,7 +1,7 @@
 """Whether a converter's own folding may bring an op next to a neighbour with which it goes wrong."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shlo_patterns.analysis.aliases import source_of
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
@@ -37,6 +37,17 @@ def sole_variables(op: Operation) -> list[Value]:
     operands = list(dict.fromkeys(op.operands))
     variables = [x for x in operands if not may_fold(x)] or [x for x in operands if not is_plain_constant(x)]
     return variables if len(variables) == 1 or all(map(may_fold, variables)) else []
+
+
+def may_come_from(is_source: Callable[[Operation], object], through: frozenset[str]) -> Analysis[bool]:
+    """Whether a value is that of such an op, after ops of the kinds `through` whose other operands are constants."""
+
+    def of_op(op: Operation, value: Value) -> Inquiry[bool]:
+        if is_source(op):
+            return True
+        return op.name in through and any((yield from facts_of(sole_variables(op))))
+
+    return Analysis(of_op, lambda value: False, any)
 
 
 def may_be_same(x: Value, y: Value, levels: int = _LEVELS_MERGED) -> bool:
@@ -170,13 +181,11 @@ def has_rows_under_a_unit(dot: Operation) -> bool:
     return is_awkward and DYNAMIC not in shape and all(shape[dim] == 1 for dim in batching)
 
 
-def _may_be_rotated(op: Operation, value: Value) -> Inquiry[bool]:
-    if op.name == "stablehlo.transpose" and len(shape_of(value)) > 3 and integers(op, "permutation")[0]:
-        return True
-    return (op.name in MOVED_OPERANDS or op.name in ELEMENTWISE) and any((yield from facts_of(sole_variables(op))))
+def _moves_first_dimension(op: Operation) -> bool:
+    return op.name == "stablehlo.transpose" and len(order := integers(op, "permutation")) > 3 and order[0] != 0
 
 
-_may_have_new_first_dimension = Analysis(_may_be_rotated, lambda value: False, any)
+_may_have_new_first_dimension = may_come_from(_moves_first_dimension, ELEMENTWISE.union(MOVED_OPERANDS))
 
 
 def may_rotate_right_side(dot: Operation) -> bool:

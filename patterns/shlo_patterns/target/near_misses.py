@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from shlo_patterns.analysis.bounds import bounds_of
-from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
+from shlo_patterns.analysis.facts import Analysis, Inquiry
 from shlo_patterns.analysis.folding import (
     is_constant,
     is_plain_constant,
@@ -18,7 +18,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
 from shlo_patterns.core.types import Shape, shape_of
 from shlo_patterns.core.walking import made_by, producer
-from shlo_patterns.target.folding_forms import is_stored, may_be_same, sole_variables
+from shlo_patterns.target.folding_forms import is_stored, may_be_same, may_come_from
 
 
 def _named(*names: str) -> frozenset[str]:
@@ -30,24 +30,13 @@ _TRANSPOSING = _named("convolution", "dot_general", "gather", "reduce_window", "
 """A converter puts transposes of its own after all of these."""
 
 
-def _may_come_from(is_source: Callable[[Operation], object], through: frozenset[str]) -> Analysis[bool]:
-    """Whether a value is that of such an op, after ops of the kinds `through` whose other operands are constants."""
-
-    def of_op(op: Operation, value: Value) -> Inquiry[bool]:
-        if is_source(op):
-            return True
-        return op.name in through and any((yield from facts_of(sole_variables(op))))
-
-    return Analysis(of_op, lambda value: False, any)
-
-
 def _is_square(op: Operation) -> bool:
     is_product = op.name == "stablehlo.multiply" and op.operands[0] == op.operands[1]
     return is_product or op.name in ("chlo.square", "stablehlo.power")
 
 
-_may_be_square = _may_come_from(_is_square, _MAY_DO_NOTHING)
-_may_sum_squares = _may_come_from(
+_may_be_square = may_come_from(_is_square, _MAY_DO_NOTHING)
+_may_sum_squares = may_come_from(
     lambda op: op.name == "stablehlo.reduce" and _may_be_square(op.operands[0]),
     _named("convert").union(SPREADS),
 )
@@ -58,7 +47,7 @@ def _sums_of_squares(root: Operation) -> list[int]:
     return [0] if _may_sum_squares(root.operands[0]) else []
 
 
-_may_be_equality = _may_come_from(
+_may_be_equality = may_come_from(
     lambda op: op.name == "stablehlo.compare" and comparison_direction(op) == "EQ" and any(map(may_fold, op.operands)),
     _MAY_DO_NOTHING,
 )
@@ -74,7 +63,7 @@ def _rows_of_ones(dot: Operation) -> list[int]:
     return [at for at in (0, 1) if may_fold_to_splat(dot.operands[at]) and not may_fold(dot.operands[1 - at])]
 
 
-_may_be_cancelled = _may_come_from(
+_may_be_cancelled = may_come_from(
     lambda op: op.name == "stablehlo.subtract" and may_be_same(*op.operands), _MAY_DO_NOTHING
 )
 
@@ -101,8 +90,8 @@ def _has_channels_first(op: Operation) -> bool:
     return _has_stored_kernel(op) and not all(end in str(op.attributes["dimension_numbers"]) for end in ("o]->", "f]>"))
 
 
-_may_be_convolved = _may_come_from(_has_stored_kernel, _named("convert", "multiply", "reshape"))
-_may_have_channels_first = _may_come_from(_has_channels_first, _named("convert", "multiply", "reshape"))
+_may_be_convolved = may_come_from(_has_stored_kernel, _named("convert", "multiply", "reshape"))
+_may_have_channels_first = may_come_from(_has_channels_first, _named("convert", "multiply", "reshape"))
 
 
 def _scaled_convolutions(multiply: Operation) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from shlo_patterns.analysis.bounds import bounds_of
 from shlo_patterns.analysis.folding import is_constant
 from shlo_patterns.analysis.regions import reduction_kind
+from shlo_patterns.analysis.views import crops
 from shlo_patterns.core.attributes import DotDims, comparison_direction, edge_padding, integers, is_total_order
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation
@@ -222,10 +223,7 @@ FORMS: dict[str, OpForm] = {
     "fft.radix_two": OpForm("of real numbers, whose lengths are powers of two", _is_radix_two),
     "pad.cropping_all": OpForm("whose negative padding leaves nothing of its operand", _crops_all),
     "pad.interior": OpForm("with interior padding", lambda op: any(integers(op, "interior_padding"))),
-    "pad.negative": OpForm(
-        "with negative padding",
-        lambda op: min(integers(op, "edge_padding_low") + integers(op, "edge_padding_high"), default=0) < 0,
-    ),
+    "pad.negative": OpForm("with negative padding", crops),
     "pad.variable": OpForm("whose value is not constant", lambda op: constant_scalar(op.operands[1]) is None),
     "power.small_exponent": OpForm(
         "to a constant whole number from -2 to 3", lambda op: constant_scalar(op.operands[1]) in range(-2, 4)

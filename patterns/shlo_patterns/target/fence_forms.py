@@ -6,6 +6,7 @@ An `optimization_barrier` in the right place removes each of them, whatever stan
 import math
 
 from shlo_patterns.analysis.folding import (
+    is_plain_constant,
     may_be_broadcast,
     may_be_grid,
     may_be_unmasked_broadcast,
@@ -83,9 +84,16 @@ def _spread_operands(op: Operation) -> list[int]:
     return [place for place, x in enumerate(op.operands) if may_be_broadcast(x) or may_be_grid(x)]
 
 
-def _is_under_a_unit(broadcast: Operation) -> bool:
-    shape, dtype = shape_of(broadcast.result), element_type(broadcast.result)
-    return len(shape) > 5 and shape[0] == 1 and dtype != F32 and _has_exposed_result(broadcast)
+def _may_be_squeezed_badly(broadcast: Operation) -> bool:
+    """Between reshapes, LiteRT's converter drops the sizes of 1 at both ends until the rank is below 6.
+
+    It never ends if there are none, and it takes the elements for f32.
+    """
+    shape = shape_of(broadcast.result)
+    if len(shape) < 6 or is_plain_constant(broadcast.operands[0]):
+        return False
+    is_squeezed = element_type(broadcast.result) == F32 and 1 in (shape[0], shape[-1])
+    return not is_squeezed and _has_exposed_result(broadcast)
 
 
 def _computed_splats(reduce: Operation) -> list[int]:
@@ -191,9 +199,9 @@ FENCE_FORMS = {
         "operands",
         lambda op: [0],
     ),
-    "broadcast_in_dim.under_a_unit": FenceForm(
-        "to rank 6 with a first size of 1, of a type other than f32, which is read without a barrier",
-        _is_under_a_unit,
+    "broadcast_in_dim.to_rank_six": FenceForm(
+        "to rank 6, other than of f32 with a first or last size of 1, which is read without a barrier",
+        _may_be_squeezed_badly,
         "results",
         _used_results,
     ),

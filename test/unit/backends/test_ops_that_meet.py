@@ -124,6 +124,10 @@ PROGRAMS = {
             lambda x: jnp.broadcast_to(x.reshape(1, 1, 1, 1, 1, 3), (1, 1, 1, 1, 2, 3)).reshape(1, 1, 6),
             np.int32([1, 2, 3]),
         ),
+        "a vector that is tiled at rank 6 and flattened": (
+            lambda x: jnp.broadcast_to(x.reshape(1, 1, 1, 1, 1, 2), (3, 1, 4, 1, 5, 2)).ravel(),
+            floats(2),
+        ),
         "a grid in f16": (lambda x: (x, lax.broadcasted_iota("float32", (2, 4, 2), 1).astype("float16")), floats(1)),
         "windows of three dimensions": (
             windows_at,

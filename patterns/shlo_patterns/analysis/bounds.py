@@ -66,6 +66,9 @@ class Bounds(NamedTuple):
         """For 0 or an infinity."""
         return number in self.landmarks
 
+    def may_be_finite_above(self, limit: float) -> bool:
+        return any(limit < number < math.inf for number in self.landmarks)
+
     def lies_within(self, low: float, high: float) -> bool:
         """NaN aside."""
         return all(low <= number <= high for number in self.landmarks)
@@ -130,13 +133,14 @@ def bounds_after(name: str, dtype: DType, *operands: Bounds) -> Bounds:
     (least, most), marks = _limits(dtype), results.tolist()
     if not dtype.is_float and (np.isnan(results).any() or not dtype.holds(0, *marks)):
         return _anything(dtype)
+    ordinary = results[np.logical_and.reduce([np.isfinite(grid) & (grid != 0) for grid in grids]).ravel()]
     for sign in -1, 1:
         if sizes := [sign * x for x in marks if sign * x > 0]:
             # Between two landmarks lies every number, the last one before an overflow or an underflow included.
             crosses = name in _CROSSING and any(sign * x <= 0 for x in marks)
             marks += [sign * least, 0] * (crosses or min(sizes) < least)
             marks += [sign * least] * (0 in marks)
-            marks += [sign * most, sign * math.inf] * (max(sizes) > most)
+            marks += [sign * most, sign * math.inf] * bool((sign * ordinary > most).any())
     return bounds_around(x for x in marks if not (0 < abs(x) < least or most < abs(x) < math.inf))
 
 

@@ -37,23 +37,24 @@ is_constant = Analysis(_is_constant, lambda value: False, any)
 """Whether constants alone decide a value, in some call or branch. No compiler that we know of folds a bitcast."""
 
 
-def _is_plain_constant(op: Operation, value: Value) -> Inquiry[bool]:
+def _is_made_of(is_leaf: Callable[[Operation], bool], op: Operation, value: Value) -> Inquiry[bool]:
     if op.name in ELEMENTWISE or op.name in MOVES:
         return all((yield from facts_of(list(op.operands))))
+    return is_leaf(op)
+
+
+def _is_literal(op: Operation) -> bool:
     return op.name in CONSTANTS or op.name == "stablehlo.iota"
 
 
-is_plain_constant = Analysis(_is_plain_constant, lambda value: False, all)
+def _is_splat(op: Operation) -> bool:
+    return len(op.results) == 1 and constant_scalar(op.result) is not None
+
+
+is_plain_constant = Analysis(partial(_is_made_of, _is_literal), lambda value: False, all)
 """Whether a value comes from constants by elementwise ops and moves alone. A compiler may leave other ops unfolded."""
 
-
-def _is_of_splats(op: Operation, value: Value) -> Inquiry[bool]:
-    if op.name in ELEMENTWISE or op.name in MOVES:
-        return all((yield from facts_of(list(op.operands))))
-    return constant_scalar(value) is not None
-
-
-may_fold_to_splat = Analysis(_is_of_splats, lambda value: False, any)
+may_fold_to_splat = Analysis(partial(_is_made_of, _is_splat), lambda value: False, any)
 """Whether a value comes by elementwise ops and moves from constants that each repeat one number."""
 
 

@@ -8,20 +8,15 @@ from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.core.attributes import integers
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import ELEMENTWISE, MOVES, identity_of
+from shlo_patterns.core.ops import ELEMENTWISE, MOVES, identity_of, op_names
 from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
 from shlo_patterns.core.walking import body_of, producer, terminator_of
 
-
-def _named(*names: str) -> frozenset[str]:
-    return frozenset(f"stablehlo.{name}" for name in names)
-
-
-_SLICES = _named("slice", "dynamic_slice", "real_dynamic_slice")
-_SEE_THROUGH = _SLICES | _named("abs", "bitcast_convert", "convert", "dynamic_reshape", "negate", "not", "reshape")
-_IDLE_AT_EQUAL_SIZE = MOVES | _named("dynamic_broadcast_in_dim", "reduce", "reduce_window")
-_INSERTIONS = _named("dynamic_pad", "dynamic_update_slice", "pad", "scatter")
-_ALWAYS_NEW = _named("convolution", "dot_general", "optimization_barrier", "scatter")
+_SLICES = op_names("slice dynamic_slice real_dynamic_slice")
+_SEE_THROUGH = _SLICES | op_names("abs bitcast_convert convert dynamic_reshape negate not reshape")
+_IDLE_AT_EQUAL_SIZE = MOVES | op_names("dynamic_broadcast_in_dim reduce reduce_window")
+_INSERTIONS = op_names("dynamic_pad dynamic_update_slice pad scatter")
+_ALWAYS_NEW = op_names("convolution dot_general optimization_barrier scatter")
 
 
 class View(NamedTuple):

@@ -21,7 +21,7 @@ class ExpandDot(Expansion):
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         forms = self.illegal_forms(op)
-        if forms & {"dynamic_outer", "single_term"} and "algorithm" not in op.attributes:
+        if "single_term" in forms:
             yield Recipe(
                 "a product", partial(_outer, op), Contract(reorders_floats=element_type(op.result).real.is_float)
             )

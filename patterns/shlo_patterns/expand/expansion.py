@@ -30,6 +30,11 @@ class Recipe:
     """An estimate of the ops that the recipe builds, where their number can be large."""
 
 
+def again(op: Operation, b: Builder, *operands: Tensor) -> list[Tensor]:
+    """The results of the same op on other operands."""
+    return b.results(b.clone(op, dict(zip(op.operands, (x.value for x in operands), strict=True))))
+
+
 class _Match(NamedTuple):
     op: Operation
     recipe: Recipe

@@ -6,7 +6,7 @@ They are arithmetic, since comparisons and selects are many times slower in Lite
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from shlo_patterns.analysis.activations import logistic_argument
@@ -23,7 +23,7 @@ from shlo_patterns.emit.convolutions import Convolution, Layout
 from shlo_patterns.emit.dynamic import trimmed
 from shlo_patterns.emit.layout import with_size
 from shlo_patterns.emit.windows import Window, read_windows
-from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.expand.expansion import Expansion, Recipe, again
 from shlo_patterns.expand.hidden_constants import hidden_number
 from shlo_patterns.target.non_finite_forms import (
     KERNEL_TAPS,
@@ -48,10 +48,6 @@ def _marker(bounded: Tensor) -> Tensor:
     return bounded - bounded
 
 
-def _again(op: Operation, b: Builder, *operands: Tensor) -> list[Tensor]:
-    return b.results(b.clone(op, dict(zip(op.operands, (x.value for x in operands), strict=True))))
-
-
 class GuardExtreme(Expansion):
     root = ("stablehlo.maximum", "stablehlo.minimum")
 
@@ -65,7 +61,7 @@ class GuardExtreme(Expansion):
 
         def guarded(b: Builder, *operands: Tensor) -> Tensor:
             total = functools.reduce(operator.add, (_bounded(b, operands[place]) for place in at_risk))
-            return _again(op, b, *operands)[0] - _marker(total)
+            return again(op, b, *operands)[0] - _marker(total)
 
         if at_risk:
             yield Recipe("itself with a guard for NaN", guarded, _relying_on_bounds(len(at_risk) < 2))
@@ -82,12 +78,26 @@ class GuardExponential(Expansion):
     root = "stablehlo.exponential"
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
-        if "nan" not in self.illegal_forms(op):
-            return
+        forms = self.illegal_forms(op)
+        guards: dict[str, Callable[[Builder, Tensor], Tensor]] = {}
+        if "nan" not in forms:
+            guards["itself"] = lambda b, x: again(op, b, x)[0]
         limits = [rule.above_rank for rule in self.target.rules_for("stablehlo.maximum") if rule.above_rank is not None]
         if all(len(shape_of(op.result)) <= limit for limit in limits):
-            yield Recipe("its maximum with its operand", lambda b, x: b.maximum(_again(op, b, x)[0], x))
-        yield Recipe("itself with a guard for NaN", lambda b, x: _again(op, b, x)[0] - _marker(_bounded(b, x)))
+            guards["its maximum with its operand"] = lambda b, x: b.maximum(again(op, b, x)[0], x)
+        guards["itself with a guard for NaN"] = lambda b, x: again(op, b, x)[0] - _marker(_bounded(b, x))
+        for name, guard in guards.items():
+            if "far" in forms:
+                build = partial(_squared_half, guard)
+                yield Recipe(f"{name}, at x / 2 and squared", build, Contract(_approximates=True))
+            elif "nan" in forms:
+                yield Recipe(name, guard)
+
+
+def _squared_half(exponential: Callable[[Builder, Tensor], Tensor], b: Builder, x: Tensor) -> Tensor:
+    """A kernel that overflows too early then does so only where the square overflows anyway."""
+    root = exponential(b, x * 0.5)
+    return root * root
 
 
 class FuseLogistic(Expansion):
@@ -111,7 +121,7 @@ class GuardReduce(Expansion):
 
 
 def _reduce(op: Operation, b: Builder, x: Tensor, start: Tensor) -> Tensor:
-    return _again(op, b, x, start)[0] - _marker(b.reduce(_bounded(b, x), "add", 0, integers(op, "dimensions")))
+    return again(op, b, x, start)[0] - _marker(b.reduce(_bounded(b, x), "add", 0, integers(op, "dimensions")))
 
 
 def _argmax(op: Operation, b: Builder, x: Tensor, *others: Tensor) -> list[Tensor]:
@@ -119,8 +129,8 @@ def _argmax(op: Operation, b: Builder, x: Tensor, *others: Tensor) -> list[Tenso
     is_nan = b.not_equal(x, x)
     flags = is_nan.astype(x.dtype)
     is_minimum = comparison_direction(body_of(op).operations[0].operation) == "LT"
-    flag, first_nan = _again(op, b, -flags if is_minimum else flags, *others)
-    best, index = _again(op, b, b.select(is_nan, 0, x), *others)
+    flag, first_nan = again(op, b, -flags if is_minimum else flags, *others)
+    best, index = again(op, b, b.select(is_nan, 0, x), *others)
     has_nan = b.not_equal(flag, 0)
     return [b.select(has_nan, math.nan, best), b.select(has_nan, first_nan, index)]
 
@@ -145,7 +155,7 @@ def _extreme_of_windows(op: Operation, b: Builder, x: Tensor, start: Tensor) -> 
         body = b.region([zero.value.type] * 2, lambda lhs, rhs: [lhs + rhs])
         return b.results(b.create(op.name, [terms, zero], [op.result.type], own_attributes(op), [body]))[0]
 
-    [extreme] = _again(op, b, x, start)
+    [extreme] = again(op, b, x, start)
     if not may_return_start(op):
         return extreme - _marker(window_sums(_bounded(b, x)))
     # A term is 0 for the infinity of the start, and otherwise 1. So the logarithm is -inf where all of a window

@@ -5,9 +5,12 @@ from functools import partial
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
+from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, DType, element_type
 from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.target.non_finite_forms import GREATEST_RADICAND
+from shlo_patterns.target.rules import short_name
 
 
 class GuardDivisor(Expansion):
@@ -49,6 +52,22 @@ class ClampLogit(Expansion):
 def _logistic(b: Builder, x: Tensor) -> Tensor:
     """Beyond these bounds the function is 0 or 1 in every type."""
     return b.elementwise("logistic", b.minimum(b.maximum(x, -1e4), 1e4))
+
+
+class SplitRadicand(Expansion):
+    root = ("stablehlo.log", "stablehlo.rsqrt", "stablehlo.sqrt")
+
+    def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if self.illegal_forms(op) == {"far"}:
+            build = partial(_of_two_factors, short_name(op.name))
+            yield Recipe("the same function of two factors", build, Contract(_approximates=True))
+
+
+def _of_two_factors(name: str, b: Builder, x: Tensor) -> Tensor:
+    """Up to the limit the second factor is 1, and changes no result."""
+    factors = b.minimum(x, GREATEST_RADICAND), b.maximum(x * (1 / GREATEST_RADICAND), 1)
+    first, second = (b.elementwise(name, factor) for factor in factors)
+    return first + second if name == "log" else first * second
 
 
 class Saturate(Expansion):

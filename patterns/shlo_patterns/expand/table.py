@@ -44,7 +44,7 @@ from shlo_patterns.expand.nan_guards import GuardConvolution, GuardExponential, 
 from shlo_patterns.expand.native import ExpandNatively
 from shlo_patterns.expand.near_zero import ExpandNearZero
 from shlo_patterns.expand.next_after import ExpandNextAfter
-from shlo_patterns.expand.operand_ranges import ClampLogit, ClampShift, GuardDivisor, Saturate
+from shlo_patterns.expand.operand_ranges import ClampLogit, ClampShift, GuardDivisor, Saturate, SplitRadicand
 from shlo_patterns.expand.optimization_barrier import RemoveBarrier
 from shlo_patterns.expand.outlining import OutlineLoop
 from shlo_patterns.expand.pad import ExpandPad
@@ -59,6 +59,7 @@ from shlo_patterns.expand.scalar_reshape import ExpandScalarReshape
 from shlo_patterns.expand.select_and_scatter import ExpandSelectAndScatter
 from shlo_patterns.expand.shifts import ExpandShift
 from shlo_patterns.expand.sign import ExpandSign
+from shlo_patterns.expand.signed_zeros import GuardZero
 from shlo_patterns.expand.sort import ExpandSort
 from shlo_patterns.expand.symbolic import ExpandRefining, ExpandStretching
 from shlo_patterns.expand.top_k import ExpandTopK
@@ -72,6 +73,8 @@ _EXPANSIONS: Sequence[type[Expansion]] = (
     ExpandCopies,
     ExpandRefining,
     ExpandStretching,
+    GuardZero,
+    SplitRadicand,
     GuardExtreme,
     GuardExponential,
     GuardReduce,

@@ -18,7 +18,7 @@ from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, I32, I64, element_type
 from shlo_patterns.emit.lookups import index_select
 from shlo_patterns.expand.expansion import Expansion, Recipe
-from shlo_patterns.target.arithmetic_forms import PLAIN_KERNEL_RANK
+from shlo_patterns.target.far_forms import PLAIN_KERNEL_RANK
 
 _TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E410 >> 23
 """1 / (2 pi) in units of 2^-169. The first of its three words is the one for angles from 1 to 2."""

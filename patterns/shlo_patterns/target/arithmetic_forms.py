@@ -11,9 +11,6 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import element_type, shape_of
 from shlo_patterns.core.walking import producer
 
-PLAIN_KERNEL_RANK = 7
-"""XNNPACK takes no tensor of this rank, so LiteRT runs a kernel of its own, which calls the C library."""
-
 
 def _may_be_least(value: Value) -> bool:
     """The least signed integer has no absolute value."""
@@ -49,27 +46,10 @@ def _may_leave_right_half(atan2: Operation) -> bool:
     return x is None or not 0 < x < math.inf
 
 
-def _may_pass(size: float, value: Value) -> bool:
-    """Whether a float may be finite and larger than `size`."""
-    return element_type(value).is_float and any(size < abs(x) < math.inf for x in bounds_of(value).landmarks)
-
-
-def _is_at_rank_seven(op: Operation) -> bool:
-    return len(shape_of(op.result)) == PLAIN_KERNEL_RANK
-
-
-_FAR_ANGLE = (
-    "of what may be beyond 1e6, other than at rank 7",
-    lambda op: _may_pass(1e6, op.operands[0]) and not _is_at_rank_seven(op),
-)
-
 ARITHMETIC_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     "atan2.any_quadrant": ("whose x is no positive constant", _may_leave_right_half),
     "convert.overflowing": ("of a float to an integer of under 32 bits that may not hold it", _may_overflow),
     "divide.least": ("of or by what may be the least integer", lambda op: any(map(_may_be_least, op.operands))),
-    **{f"{name}.far": _FAR_ANGLE for name in ("cosine", "sine", "tan")},
-    **{f"{name}.at_rank_seven": ("at rank 7", _is_at_rank_seven) for name in ("cosine", "sine")},
-    "logistic.far": ("of what may be beyond 1e26", lambda op: _may_pass(1e26, op.operands[0])),
     "erfc.in_gelu": ("in the decomposition of a native GELU, whose tail need not be exact", _is_in_gelu),
     "log.zero": ("of what may be zero", _may_be_zero),
     "rsqrt.near_zero": (

@@ -33,3 +33,16 @@ def is_from_fence(value: Value) -> bool:
 
 def is_from_barrier(value: Value) -> bool:
     return (op := producer(value)) is not None and op.name == BARRIER
+
+
+def before_barriers(value: Value) -> Value:
+    while (op := producer(value)) is not None and op.name == BARRIER:
+        value = op.operands[value.result_number]
+    return value
+
+
+def after_barriers(value: Value) -> Value:
+    """What a value has become, if all that reads it is a barrier."""
+    while len(uses := list(value.uses)) == 1 and uses[0].owner.operation.name == BARRIER:
+        value = uses[0].owner.operation.results[uses[0].operand_number]
+    return value

@@ -24,10 +24,6 @@ def _has_dynamic_rows(dims: DotDims, lhs: Shape, rhs: Shape) -> bool:
     return not dims.lhs_batching and len(lhs) - len(dims.lhs_contracting) > 1 and DYNAMIC in lhs
 
 
-def _is_outer(dims: DotDims, lhs: Shape, rhs: Shape) -> bool:
-    return all(lhs[dim] == 1 for dim in dims.lhs_contracting)
-
-
 def _is_unbatched_and_no_matmul(dims: DotDims, lhs: Shape, rhs: Shape) -> bool:
     """A matrix with one row or column counts as a vector, and a static result with a batch of one as unbatched."""
     kept = [size for dim, size in enumerate(lhs) if dim not in dims.lhs_contracting]
@@ -91,7 +87,6 @@ _PACKED = "in a module with dynamic shapes, whose regions pass on values that ma
 DYNAMIC_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     **dict.fromkeys(PACKED_FORMS, _PACKED),
     "convolution.dynamic_batch": ("without groups, whose one dynamic size is the batch", _has_only_dynamic_batch),
-    "dot_general.dynamic_outer": ("of a dynamic shape that sums only one product", _of_dynamic_dot(_is_outer)),
     "dot_general.dynamic_rows": (
         "of a dynamic left side with several free dimensions and no batch",
         _of_dynamic_dot(_has_dynamic_rows),

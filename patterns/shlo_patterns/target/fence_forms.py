@@ -15,7 +15,7 @@ from shlo_patterns.analysis.folding import (
 )
 from shlo_patterns.analysis.views import rank_sliced_from, view_behind
 from shlo_patterns.core.attributes import comparison_direction, integers
-from shlo_patterns.core.calls import is_public, ops_run_by
+from shlo_patterns.core.calls import is_public, runs_any
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of
@@ -58,8 +58,8 @@ def _loses_a_result(sort: Operation) -> bool:
     return any(map(has_uses, sort.results)) and any(_is_exposed(x) or not has_uses(x) for x in sort.results)
 
 
-def _holds_a_loop(op: Operation) -> bool:
-    return any(inner.name == "stablehlo.while" for inner in ops_run_by(op))
+def _is_loop(op: Operation) -> bool:
+    return bool(op.name == "stablehlo.while")
 
 
 def _used_results(op: Operation) -> list[int]:
@@ -207,7 +207,7 @@ FENCE_FORMS = {
     ),
     "case.unfenced": FenceForm(
         "with a loop in a branch, whose results are read without a barrier",
-        lambda op: _has_exposed_result(op) and _holds_a_loop(op),
+        lambda op: _has_exposed_result(op) and runs_any(op, _is_loop),
         "results",
         _used_results,
     ),

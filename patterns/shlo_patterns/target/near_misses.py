@@ -15,18 +15,13 @@ from shlo_patterns.analysis.folding import (
 )
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS
+from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS, op_names
 from shlo_patterns.core.types import Shape, shape_of
 from shlo_patterns.core.walking import made_by, producer
 from shlo_patterns.target.folding_forms import is_stored, may_be_same, may_come_from
 
-
-def _named(*names: str) -> frozenset[str]:
-    return frozenset(f"stablehlo.{name}" for name in names)
-
-
-_MAY_DO_NOTHING = _named("convert", "multiply", "select", "slice", "transpose").union(SPREADS)
-_TRANSPOSING = _named("convolution", "dot_general", "gather", "reduce_window", "transpose")
+_MAY_DO_NOTHING = op_names("convert multiply select slice transpose").union(SPREADS)
+_TRANSPOSING = op_names("convolution dot_general gather reduce_window transpose")
 """A converter puts transposes of its own after all of these."""
 
 
@@ -38,7 +33,7 @@ def _is_square(op: Operation) -> bool:
 _may_be_square = may_come_from(_is_square, _MAY_DO_NOTHING)
 _may_sum_squares = may_come_from(
     lambda op: op.name == "stablehlo.reduce" and _may_be_square(op.operands[0]),
-    _named("convert").union(SPREADS),
+    op_names("convert").union(SPREADS),
 )
 
 
@@ -75,8 +70,6 @@ def _cancelled_terms(add: Operation) -> list[int]:
 
 def _spread_beside_zeros(maximum: Operation) -> list[int]:
     """The broadcast is left to the op, which then becomes a ReLU of the smaller shape once the zeros are found."""
-    if made_by(maximum.operands[0], "exponential"):  # A barrier would hide that this is its guard for NaN.
-        return []
     late = [may_fold(x) and not is_plain_constant(x) for x in maximum.operands]
     return [at for at in (0, 1) if late[1 - at] and may_be_unmasked_broadcast(maximum.operands[at])]
 
@@ -90,8 +83,8 @@ def _has_channels_first(op: Operation) -> bool:
     return _has_stored_kernel(op) and not all(end in str(op.attributes["dimension_numbers"]) for end in ("o]->", "f]>"))
 
 
-_may_be_convolved = may_come_from(_has_stored_kernel, _named("convert", "multiply", "reshape"))
-_may_have_channels_first = may_come_from(_has_channels_first, _named("convert", "multiply", "reshape"))
+_may_be_convolved = may_come_from(_has_stored_kernel, op_names("convert multiply reshape"))
+_may_have_channels_first = may_come_from(_has_channels_first, op_names("convert multiply reshape"))
 
 
 def _scaled_convolutions(multiply: Operation) -> list[int]:

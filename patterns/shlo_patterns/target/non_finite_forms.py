@@ -22,6 +22,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import identity_of
 from shlo_patterns.core.types import DYNAMIC, element_type, shape_of
 from shlo_patterns.core.walking import made_by
+from shlo_patterns.target.barriers import after_barriers, before_barriers
 from shlo_patterns.target.folding_forms import is_stored
 from shlo_patterns.target.idioms import is_argmax
 from shlo_patterns.target.loop_forms import is_in_branch
@@ -42,6 +43,8 @@ _IN_A_MARKER = (
 )
 KERNEL_TAPS = (3, 4, 9, 25)
 """The depthwise kernels of XNNPACK. It fills up a smaller one with taps of 0, which spread NaN and infinities."""
+GREATEST_RADICAND = 2.0**126
+"""XNNPACK refines r = 1 / sqrt(x) by a step that squares r, which underflows above this."""
 _MARKER_DEPTH = 16
 
 
@@ -51,20 +54,24 @@ def may_be_nan(value: Value) -> bool:
 
 def _is_marked(op: Operation, sources: list[Value]) -> bool:
     """Whether the op's result only goes on less a marker of these values."""
-    subtract = only_reader(op.results[0], "subtract")
-    if subtract is None or subtract.operands[0] != op.results[0]:
+    subtract = only_reader(result := after_barriers(op.results[0]), "subtract")
+    if subtract is None or subtract.operands[0] != result:
         return False
-    pending, missing = [subtract.operands[1]], set(sources)
-    difference = made_by(pending[0], "subtract")
-    if made_by(pending[0], "abs", "log") is None and (difference is None or len(set(difference.operands)) > 1):
+    pending, missing = [before_barriers(subtract.operands[1])], set(map(before_barriers, sources))
+    if made_by(pending[0], "abs", "log") is None and not is_self_difference(pending[0]):
         return False
     for _ in range(_MARKER_DEPTH):
         steps = filter(None, (made_by(value, *_IN_A_MARKER, "convert") for value in pending))
-        pending = list({operand for step in steps for operand in step.operands})
+        pending = list({before_barriers(operand) for step in steps for operand in step.operands})
         missing.difference_update(pending)
         if not (missing and pending):
             break
     return not missing
+
+
+def is_self_difference(value: Value) -> bool:
+    difference = made_by(before_barriers(value), "subtract")
+    return difference is not None and len(set(map(before_barriers, difference.operands))) == 1
 
 
 def is_identity(value: Value, op: Operation) -> bool:
@@ -98,17 +105,23 @@ def _extreme_meets_nan(op: Operation) -> bool:
 
 
 def _guards_exponential(op: Operation) -> bool:
-    exponential = made_by(op.operands[0], "exponential") if op.name == "stablehlo.maximum" else None
-    return exponential is not None and exponential.operands[0] == op.operands[1]
+    first, second = map(before_barriers, op.operands)
+    exponential = made_by(first, "exponential") if op.name == "stablehlo.maximum" else None
+    return exponential is not None and before_barriers(exponential.operands[0]) == second
+
+
+def is_in_fused_activation(exponential: Operation) -> bool:
+    """Whether it is part of a softmax or a logistic function, which becomes one op."""
+    if (softmax := softmax_of(exponential)) and softmax.is_along_rows:
+        return True
+    add = only_reader(exponential.result, "add")
+    return add is not None and (divide := only_reader(add.result, "divide")) is not None and _is_logistic(divide)
 
 
 def _exponential_meets_nan(op: Operation) -> bool:
-    if not element_type(op.result).is_float or ((softmax := softmax_of(op)) and softmax.is_along_rows):
+    if not element_type(op.result).is_float or is_in_fused_activation(op):
         return False
-    add = only_reader(op.result, "add")
-    if add is not None and (divide := only_reader(add.result, "divide")) is not None and _is_logistic(divide):
-        return False  # The division answers for it.
-    guard = only_reader(op.result, "maximum")
+    guard = only_reader(after_barriers(op.result), "maximum")
     is_guarded = (guard is not None and _guards_exponential(guard)) or _is_marked(op, [op.operands[0]])
     return not is_guarded and may_be_nan(op.operands[0])
 
@@ -223,7 +236,8 @@ def _is_root_of_special(power: Operation) -> bool:
     if not element_type(base).is_float or not is_uniform_constant(exponent):
         return False
     halves, bases = {-0.5, 0.5} & set(bounds_of(exponent).landmarks), bounds_of(base)
-    return bool(halves) and (bases.may_be(-math.inf) or (-0.5 in halves and bases.may_be(0)))
+    is_special = bases.may_be(-math.inf) or bases.may_be_finite_above(GREATEST_RADICAND)
+    return bool(halves) and (is_special or (-0.5 in halves and bases.may_be(0)))
 
 
 def _may_saturate(conv: Operation) -> bool:
@@ -295,7 +309,7 @@ NON_FINITE_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     "minimum.nan": (f"{_UNGUARDED} or constant bound", _extreme_meets_nan),
     "multiply.by_zero": ("of a constant 0 and what may not be finite", lambda op: list(zero_factors(op))),
     "negate.zero": ("of a float that may be 0", _negates_zero),
-    "power.root": ("to a constant 0.5 or -0.5, of what may be -inf or 0", _is_root_of_special),
+    "power.root": ("to a constant 0.5 or -0.5, of what may be -inf, 0 or above 2^126", _is_root_of_special),
     "reduce.nan": (f"by maximum, minimum, argmax or argmin {_UNGUARDED}", _reduce_meets_nan),
     "reduce_window.nan": ("by maximum or minimum that may give NaN or its start, and has no guard", _window_meets_nan),
     "reduce_window.pooling_sum": ("that sums windows of images which may not be finite", _is_pooling_sum),

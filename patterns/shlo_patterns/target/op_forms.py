@@ -18,6 +18,7 @@ from shlo_patterns.target.arithmetic_forms import ARITHMETIC_FORMS
 from shlo_patterns.target.buffer_forms import endangered_operands
 from shlo_patterns.target.carry_forms import CARRY_FORMS
 from shlo_patterns.target.dynamic_forms import DYNAMIC_FORMS
+from shlo_patterns.target.far_forms import FAR_FORMS
 from shlo_patterns.target.fence_forms import FENCE_FORMS
 from shlo_patterns.target.folding_forms import (
     has_rows_under_a_unit,
@@ -34,6 +35,7 @@ from shlo_patterns.target.loop_forms import bare_captures, is_in_branch, is_outl
 from shlo_patterns.target.non_finite_forms import NON_FINITE_FORMS
 from shlo_patterns.target.short_integer_forms import SHORT_INTEGER_FORMS
 from shlo_patterns.target.symbolic_forms import SYMBOLIC_FORMS
+from shlo_patterns.target.zero_forms import ZERO_FORMS
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ FORMS: dict[str, OpForm] = {
         ).items()
     },
     **{name: OpForm(*form) for name, form in (FUSED | FOLDED | SATURATED | NON_FINITE_FORMS).items()},
-    **{name: OpForm(*form) for name, form in KERNEL_FORMS.items()},
+    **{name: OpForm(*form) for name, form in (KERNEL_FORMS | FAR_FORMS | ZERO_FORMS).items()},
     **{name: OpForm(form.description, form.holds) for name, form in FENCE_FORMS.items()},
     "arithmetic.over_view": _OVER_VIEW,
     "dynamic_update_slice.over_view": _OVER_VIEW,

@@ -13,6 +13,7 @@ from shlo_patterns.core.types import DType
 from shlo_patterns.core.walking import attribute_names, walk
 from shlo_patterns.target.allowing import rules_allowing
 from shlo_patterns.target.carry_forms import CARRY_FORMS
+from shlo_patterns.target.far_forms import FAR_FORMS
 from shlo_patterns.target.fence_forms import FENCE_FORMS
 from shlo_patterns.target.fusion_forms import FOLDED, FUSED, SATURATED
 from shlo_patterns.target.native_expansion import expanded_copy
@@ -20,7 +21,7 @@ from shlo_patterns.target.op_forms import FORMS
 from shlo_patterns.target.rules import OTHER_DIALECTS, Rule, names_covering, names_of_type, op_of_form, short_name
 
 _IN_PLACE_FORMS = ("arithmetic.over_view", "dot_general.squaring", "dynamic_update_slice.over_view")
-_FAR_FORMS = ("cosine.far", "divide.logistic", "logistic.far", "sine.far", "tan.far")
+_FAR_FORMS = ("divide.logistic", *(name for name in FAR_FORMS if name.endswith(".far")))
 _GUARDED_FORMS = frozenset(
     [*FENCE_FORMS, *FUSED, *FOLDED, *SATURATED, *CARRY_FORMS, "case.repeated_capture", *_IN_PLACE_FORMS, *_FAR_FORMS]
 )

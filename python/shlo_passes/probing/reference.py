@@ -18,7 +18,7 @@ from shlo_passes.probing.cases import Case, inline_calls, set_signature
 from shlo_passes.verification.editing import rounds_floats
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Block, Operation, Value
-from shlo_patterns.core.ops import BRANCHES, CHLO_ELEMENTWISE
+from shlo_patterns.core.ops import BRANCHES, CHLO_ELEMENTWISE, op_names
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import F32, Array, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, terminator_of, walk
@@ -33,22 +33,20 @@ _OP_ERROR = {"f16": 2**-9, "bf16": 2**-6, "f32": 2**-18, "f64": 2**-44}
 """The relative error that one op may have. Back ends approximate functions, so it is more than one rounding."""
 
 
-def _named(names: str) -> set[str]:
-    return {f"stablehlo.{name}" for name in names.split()}
-
-
-_ROUNDED_ONCE, _ONE_ROUNDING = _named("add subtract multiply"), 1 / 16
-_ROUNDING = _ROUNDED_ONCE | _named("divide sqrt rsqrt cbrt")
-_APPROXIMATED = CHLO_ELEMENTWISE - {"chlo.square"} | _named("atan2 cosine log logistic sine tan tanh")
+_ROUNDED_ONCE, _ONE_ROUNDING = op_names("add subtract multiply"), 1 / 16
+_ROUNDING = _ROUNDED_ONCE | op_names("divide sqrt rsqrt cbrt")
+_APPROXIMATED = CHLO_ELEMENTWISE - {"chlo.square"} | op_names("atan2 cosine log logistic sine tan tanh")
 """Functions that back ends compute to an absolute error, which is large beside a result near 0."""
-_AMPLIFYING = _APPROXIMATED | _named(
+_AMPLIFYING = _APPROXIMATED | op_names(
     "complex convolution dot dot_general exponential exponential_minus_one fft log_plus_one power"
 )
 """Ops whose error is that of slightly different operands. So are those with arithmetic in a region."""
-_PERIODIC = _named("cosine sine tan")
+_PERIODIC = op_names("cosine sine tan")
 """Their operands count as exact, since a slight change of a large angle would excuse any result."""
-_CHOOSING = _named("clamp imag maximum minimum real reduce reduce_window scatter")
-"""Ops that may give either of two zeros, or of two NaNs. In a spectrum, the algorithm decides a zero's sign."""
+_CHOOSING = op_names("clamp maximum minimum reduce reduce_window scatter")
+"""Ops that may give either of two NaNs."""
+_PARTS = op_names("imag real")
+"""In a spectrum, the algorithm decides a zero's sign."""
 
 
 class Reference:
@@ -165,14 +163,11 @@ class Noise:
             error = _OP_ERROR[x.dtype.name] / 8 if op.name in _APPROXIMATED else tiny
             share = _ONE_ROUNDING if self._is_sharp and op.name in _ROUNDED_ONCE else 1
             x = self._scaled(b, x, share) + self._numbers(b, x).astype(x.dtype) * error
-        elif op.name == "stablehlo.remainder":  # It is exact, but the sign of a NaN that it computes is open.
-            return b.select(b.not_equal(x, x) & (self._numbers(b, x) < 0), -x, x)
-        elif op.name not in _CHOOSING:
-            return x
-        is_either_zero = b.equal(x, 0)
-        if op.name in ("stablehlo.maximum", "stablehlo.minimum"):
-            is_either_zero &= b.equal(*map(b.tensor, op.operands))
-        return b.select((is_either_zero | b.not_equal(x, x)) & (self._numbers(b, x) < 0), -x, x)
+        elif op.name not in _PARTS:
+            # A remainder is exact, but the sign of a NaN that it computes is open.
+            is_open_nan = op.name in _CHOOSING or op.name == "stablehlo.remainder"
+            return b.select(b.not_equal(x, x) & (self._numbers(b, x) < 0), -x, x) if is_open_nan else x
+        return b.select((b.equal(x, 0) | b.not_equal(x, x)) & (self._numbers(b, x) < 0), -x, x)
 
     def _any_integers(self, b: Builder, like: Tensor) -> Tensor:
         """Small integers, and the limits of the type, which back ends often give for an open result."""

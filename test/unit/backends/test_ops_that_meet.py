@@ -18,11 +18,24 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning"
 
 _FAR = np.float32([3e6, -1e9, 1e20, -1e30, 3e38, 0.5, np.inf, np.nan])
 _KERNEL = floats(4, 4, 4, 4)
+_ZEROS = np.float32([[-0.0, 0, -0.0, 0, -2, np.nan], [0, -0.0, -0.0, 0, -0.0, 1]])
 _TABLE = np.arange(10, dtype=np.int32).reshape(2, 5)
 
 
 def functions_of_far_numbers(x):
     return jnp.sin(x), jnp.cos(x), jnp.tan(x), jax.nn.sigmoid(x), lax.logistic(-x)
+
+
+def functions_near_overflow(x, logits):
+    roots = jnp.sqrt(x), lax.rsqrt(x) * 1e19, x**0.5
+    return *roots, jnp.log(x), jnp.log1p(x), jnp.arcsinh(x), jnp.exp(logits), jnp.expm1(logits)
+
+
+def zeros_that_are_read(x, y):
+    images = jnp.stack([x, y, y, x]).reshape(1, 4, 3, 2)
+    extremes = jnp.maximum(x, y), jnp.minimum(x, y), jnp.minimum(x, 0), lax.clamp(0.0, x, 6.0), lax.clamp(y, x, 6.0)
+    folds = images.max(1), images.min(1), lax.reduce_window(images, -jnp.inf, lax.max, (1, 2, 1, 1), (1,) * 4, "SAME")
+    return [1 / zeros for zeros in (*extremes, *folds, jnp.sign(x))], lax.top_k(jax.nn.relu(x), 6)[1]
 
 
 def scaled_convolutions(x):
@@ -73,6 +86,12 @@ def windows_at(x, starts):
 PROGRAMS = {
     "litert": {
         "functions of far numbers": (functions_of_far_numbers, _FAR),
+        "functions near overflow": (
+            functions_near_overflow,
+            np.float32([3.4e38, 2.5e38, 1e38, 2.0**126, 2.0**-126, 4, 0, np.inf, np.nan]),
+            np.float32([88.7, 88.4, 88.8, 177, 0, -87, -np.inf, np.inf, np.nan]),
+        ),
+        "zeros whose sign is read": (zeros_that_are_read, *_ZEROS),
         "rotated keys": (
             lambda q, k: q @ k.transpose(2, 3, 0, 1).reshape(4, 4, 4),
             floats(4, 3, 4),
@@ -136,9 +155,14 @@ PROGRAMS = {
         ),
         "ones that are sorted along": (lambda x: lax.sort((x, jnp.ones(70)), num_keys=1), floats(70)),
         "an exponential that is summed and divided": (lambda x: ((e := jnp.exp(x)).sum(1), e / x), floats(2, 3)),
+        "an exponential of a triangle at rank 6": (
+            lambda x: jnp.exp(jnp.tril(x.mT)),
+            np.resize(_FAR, (2, 1, 1, 2, 2, 4)),
+        ),
         "an empty tensor of rank 7": (lambda x: x.argmax(1).ravel().sum(), np.zeros((2, 1, 3, 1, 1, 3, 0), np.int32)),
     },
     "iree": {
+        "zeros whose sign is read": (zeros_that_are_read, *_ZEROS),
         "written twice": (written_twice, floats(6, 21)),
         "a reverse of a cropped tensor": (
             lambda x: lax.pad(x, 0.0, [(0, 0, 0), (0, 0, 0), (-1, 0, 0)])[::-1, ::-1],
@@ -170,6 +194,7 @@ PROGRAMS = {
         "one number that is sorted along": (lambda x: lax.sort((x, jnp.full(17, x[0])), num_keys=1), floats(17)),
     },
     "coreml": {
+        "zeros whose sign is read": (zeros_that_are_read, *_ZEROS),
         "one of a few joined elements": (
             lambda x, y: jnp.concatenate([x, y]).at[jnp.int32(0)].get(mode="promise_in_bounds"),
             floats(1),
@@ -211,6 +236,22 @@ def test_a_norm_and_a_softmax_of_a_square_stay_fused():
 def test_an_empty_result_needs_no_barrier():
     text = lowered(lambda x, y: (jnp.sort(x, 0).T + 1, x, y), floats(3, 0), floats(2))
     assert rewrite(text, "legalize{backend=iree}").count("optimization_barrier") == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "op"),
+    [
+        (jax.nn.standardize, "rsqrt"),
+        (lambda x: jax.nn.softmax(x, 0), "exponential"),
+        (lambda x: lax.top_k(jax.nn.relu(x @ x + 1), 2), "maximum"),
+        (lambda x: x / abs(x).max(), "divide"),
+    ],
+)
+def test_an_everyday_function_needs_no_guard_for_large_numbers_or_zeros(function, op):
+    text = lowered(function, floats(4, 4))
+    forms = "exponential.far,rsqrt.far,maximum.signed_zero,reduce.signed_zero"
+    assert f"stablehlo.{op}" in (legal := rewrite(text, "legalize{backend=litert}"))
+    assert legal == rewrite(text, f"legalize{{backend=litert allow={forms}}}")
 
 
 def test_numbers_that_are_known_to_be_near_get_no_guard():

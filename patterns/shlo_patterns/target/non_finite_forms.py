@@ -101,13 +101,12 @@ def _extreme_meets_nan(op: Operation) -> bool:
     if is_identity(first, op) or is_identity(second, op):
         return not softmax_shifted_by(op)
     at_risk = [operand for operand in (first, second) if may_be_nan(operand)]
-    return bool(at_risk) and not (_guards_exponential(op) or _is_marked(op, at_risk))
+    return bool(at_risk) and not (guards_exponential(op) or _is_marked(op, at_risk))
 
 
-def _guards_exponential(op: Operation) -> bool:
-    first, second = map(before_barriers, op.operands)
-    exponential = made_by(first, "exponential") if op.name == "stablehlo.maximum" else None
-    return exponential is not None and before_barriers(exponential.operands[0]) == second
+def guards_exponential(op: Operation) -> bool:
+    exponential = made_by(before_barriers(op.operands[0]), "exponential") if op.name == "stablehlo.maximum" else None
+    return exponential is not None and before_barriers(exponential.operands[0]) == before_barriers(op.operands[1])
 
 
 def is_in_fused_activation(exponential: Operation) -> bool:
@@ -122,7 +121,7 @@ def _exponential_meets_nan(op: Operation) -> bool:
     if not element_type(op.result).is_float or is_in_fused_activation(op):
         return False
     guard = only_reader(after_barriers(op.result), "maximum")
-    is_guarded = (guard is not None and _guards_exponential(guard)) or _is_marked(op, [op.operands[0]])
+    is_guarded = (guard is not None and guards_exponential(guard)) or _is_marked(op, [op.operands[0]])
     return not is_guarded and may_be_nan(op.operands[0])
 
 

@@ -15,7 +15,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import BRANCHES, COPIED_OPERANDS, op_names
 from shlo_patterns.core.types import element_type
 from shlo_patterns.core.walking import body_of, made_by
-from shlo_patterns.target.non_finite_forms import is_self_difference
+from shlo_patterns.target.non_finite_forms import guards_exponential, is_self_difference
 
 _NEVER_NEGATIVE_ZERO = op_names("abs convolution dot_general exponential iota log logistic") | {"chlo.square"}
 """A sum of products starts from +0."""
@@ -81,7 +81,9 @@ def _heirs(user: Operation, place: int) -> Iterator[Value]:
 
 
 def _drops_sign(op: Operation) -> bool:
-    """A sum starts from +0, and JAX sorts by select(x == 0, 0, x)."""
+    """A square is positive, a sum starts from +0, and JAX sorts by select(x == 0, 0, x)."""
+    if op.name == "stablehlo.multiply":
+        return len(set(op.operands)) == 1
     if op.name == "stablehlo.select" and (test := made_by(op.operands[0], "compare")) is not None:
         is_zero_test = comparison_direction(test) == "EQ" and constant_scalar(test.operands[1]) == 0
         return bool(is_zero_test and test.operands[0] == op.operands[2])
@@ -115,7 +117,7 @@ def _may_give_wrong_zero(op: Operation) -> bool:
     if len(op.results) != 1 or (len(op.regions) and not _is_extreme_fold(op)):
         return False
     zeros = [x for x in op.operands if element_type(x).is_float and bounds_of(x).may_be(0)]
-    may_tie = len(zeros) > 1 or len(op.operands) == 1 or len(op.regions) > 0
+    may_tie = len(op.operands) == 1 or len(op.regions) > 0 or (len(zeros) > 1 and not guards_exponential(op))
     return may_tie and any(map(_may_be_negative_zero, zeros)) and _is_sign_read(op.results[0])
 
 

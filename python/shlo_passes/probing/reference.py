@@ -38,7 +38,8 @@ _ROUNDING = _ROUNDED_ONCE | op_names("divide sqrt rsqrt cbrt")
 _APPROXIMATED = CHLO_ELEMENTWISE - {"chlo.square"} | op_names("atan2 cosine log logistic sine tan tanh")
 """Functions that back ends compute to an absolute error, which is large beside a result near 0."""
 _AMPLIFYING = _APPROXIMATED | op_names(
-    "complex convolution dot dot_general exponential exponential_minus_one fft log_plus_one power"
+    """cholesky complex convolution custom_call dot dot_general exponential exponential_minus_one fft log_plus_one power
+    triangular_solve"""
 )
 """Ops whose error is that of slightly different operands. So are those with arithmetic in a region."""
 _PERIODIC = op_names("cosine sine tan")
@@ -137,7 +138,7 @@ class Noise:
     def _disturb(self, op: Operation, before: Builder, after: Builder) -> None:
         amplifies = op.name in _AMPLIFYING or (op.name in _CHOOSING and rounds_floats(op)) or _makes_complex(op)
         for number, x in enumerate(op.operands):
-            if amplifies and _is_float(x) and op.name not in _PERIODIC:
+            if amplifies and element_type(x).real.name in _OP_ERROR and op.name not in _PERIODIC:
                 op.operands[number] = self._operand(before, op, number).value
         for result in op.results:
             uses = [(use.owner, use.operand_number) for use in result.uses]
@@ -176,7 +177,7 @@ class Noise:
         return b.select(numbers < -0.5, low, b.select(numbers > 0.5, high, small))
 
     def _scaled(self, b: Builder, x: Tensor, share: float = 1) -> Tensor:
-        error = max(_OP_ERROR[x.dtype.name] * share, 2 * float(ml_dtypes.finfo(x.dtype.numpy).eps))
+        error = max(_OP_ERROR[x.dtype.real.name] * share, 2 * float(ml_dtypes.finfo(x.dtype.numpy).eps))
         return x * (1 + (self._numbers(b, x) * error).astype(x.dtype))
 
     def _numbers(self, b: Builder, like: Tensor) -> Tensor:

@@ -159,6 +159,8 @@ PROGRAMS = {
             lambda x: jnp.exp(jnp.tril(x.mT)),
             np.resize(_FAR, (2, 1, 1, 2, 2, 4)),
         ),
+        "exponentials of constants": (lambda x: x * jnp.exp(jnp.float32([88.5, 90])), floats(2) / 9),
+        "a quotient by an exponential": (lambda x: 1 / jnp.exp(x), _FAR),
         "an empty tensor of rank 7": (lambda x: x.argmax(1).ravel().sum(), np.zeros((2, 1, 3, 1, 1, 3, 0), np.int32)),
     },
     "iree": {

@@ -74,7 +74,6 @@ def test_a_seed_gives_one_program_and_the_seeds_give_every_kind():
         (lambda x: jnp.floor(x * 0.1), [30, 35], [2, 3], [3, 2]),
         (lambda x: (x + 1000) - x[::-1] - 1000, [1e-3, 0], [1.1e-3, -1e-3], [0.1, -1e-3]),
         (lambda x: jnp.argsort(jnp.exp(x)), [1, 1 + 1e-7, 0], [2, 1, 0], [0, 1, 2]),
-        (lambda x: 1 / jnp.maximum(x, 0), [-0.0, 2], [-np.inf, 0.5], [np.inf, 0.501]),
         (lambda x: x.astype(jnp.int32), [np.nan, 2.5], [-7, 2], [0, 3]),
         (lambda x: jnp.log1p(x), [1e-6, np.nan], [1.00001e-6, np.nan], [9.5e-7, np.nan]),
         (lambda x: jnp.exp(x), [-100, np.nan], [4e-44, np.nan], [0, 0]),
@@ -86,7 +85,6 @@ def test_a_seed_gives_one_program_and_the_seeds_give_every_kind():
         "step",
         "cancellation",
         "tie",
-        "sign of zero",
         "open result",
         "small result",
         "lost NaN",
@@ -98,6 +96,20 @@ def test_a_seed_gives_one_program_and_the_seeds_give_every_kind():
 def test_only_the_elements_that_rounding_reaches_are_excused(function, x, excused, wrong):
     assert difference(function, x, lambda known: np.array(excused, known.dtype)) == ""
     assert difference(function, x, lambda known: np.array(wrong, known.dtype)).startswith("out0[")
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: jnp.linalg.solve(x.real, x.real[:, 0]), lambda x: jnp.fft.irfft(x * 0 + x[0, 0])[0]]
+)
+def test_a_solve_and_a_transform_may_miss_a_zero_by_a_rounding(function):
+    case = case_of(function, np.complex64([[3, 1, 0], [1, 2, 1], [2, 1, 4]]))
+    reference = Reference(case, lambda text, sets: [run_on_xla(text, *inputs) for inputs in sets])
+    assert reference.difference([reference.results[0] + 1e-7]) == ""
+    assert reference.difference([reference.results[0] + 1e-2]).startswith("out0[")
+
+
+def test_the_sign_of_a_maximum_of_zeros_is_not_excused():
+    assert difference(lambda x: 1 / jnp.maximum(x, 0), [-0.0], np.negative) == "out0[0] is -inf, not inf"
 
 
 def test_exact_ties_are_not_excused():

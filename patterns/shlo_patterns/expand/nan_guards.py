@@ -11,7 +11,6 @@ from functools import partial
 
 from shlo_patterns.analysis.activations import logistic_argument
 from shlo_patterns.analysis.bounds import greatest_finite
-from shlo_patterns.analysis.folding import is_constant
 from shlo_patterns.analysis.regions import reduction_kind
 from shlo_patterns.core.attributes import comparison_direction, integers, padding_attribute
 from shlo_patterns.core.builder import Builder
@@ -26,7 +25,6 @@ from shlo_patterns.emit.layout import with_size
 from shlo_patterns.emit.windows import Window, read_windows
 from shlo_patterns.expand.expansion import Expansion, Recipe, again
 from shlo_patterns.expand.hidden_constants import hidden_number
-from shlo_patterns.target.far_forms import GREATEST_EXPONENT
 from shlo_patterns.target.non_finite_forms import (
     KERNEL_TAPS,
     clips_infinities,
@@ -98,10 +96,7 @@ class GuardExponential(Expansion):
 
 def _squared_half(exponential: Callable[[Builder, Tensor], Tensor], b: Builder, x: Tensor) -> Tensor:
     """A kernel that overflows too early then does so only where the square overflows anyway."""
-    half = x * 0.5
-    if is_constant(x.value):  # A constant may be hidden from its square, so bounds must show that it is safe.
-        half = b.minimum(half, GREATEST_EXPONENT)
-    root = exponential(b, half)
+    root = exponential(b, x * 0.5)
     return root * root
 
 

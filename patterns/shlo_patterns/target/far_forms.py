@@ -14,7 +14,7 @@ from shlo_patterns.target.non_finite_forms import GREATEST_RADICAND, is_in_fused
 
 PLAIN_KERNEL_RANK = 7
 """XNNPACK takes no tensor of this rank, so LiteRT runs a kernel of its own, which calls the C library."""
-GREATEST_EXPONENT = 88
+_GREATEST_EXPONENT = 88
 """XNNPACK rounds x / log(2) to the exponent of its result, which overflows from 88.38 on."""
 _SPREADS = ("broadcast_in_dim", "dynamic_broadcast_in_dim", "dynamic_reshape", "reshape")
 _LEVELS_OF_A_SHIFT = 8
@@ -55,7 +55,7 @@ def _may_overflow_early(exponential: Operation) -> bool:
     x = exponential.operands[0]
     if not element_type(x).is_float or is_in_fused_activation(exponential) or _is_shifted(exponential):
         return False
-    return not _is_only_squared(exponential) and bounds_of(x).may_be_finite_above(GREATEST_EXPONENT)
+    return not _is_only_squared(exponential) and bounds_of(x).may_be_finite_above(_GREATEST_EXPONENT)
 
 
 def _is_far_radicand(op: Operation) -> bool:

@@ -15,7 +15,7 @@ from shlo_patterns.core.host import Block, Operation, Value
 from shlo_patterns.core.ops import identity_of
 from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import I32, element_type, shape_of
+from shlo_patterns.core.types import DYNAMIC, I32, element_type, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, producer
 from shlo_patterns.expand.expansion import Expansion, Recipe
 from shlo_patterns.expand.folding import MAX_IN_ORDER
@@ -56,7 +56,7 @@ class ExpandArgmax(Expansion):
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         dtype, dim = element_type(op.operands[0]), integers(op, "dimensions")[0]
-        is_short = 0 <= shape_of(op.operands[0])[dim] <= MAX_IN_ORDER
+        is_short = DYNAMIC not in (shape := shape_of(op.operands[0])) and shape[dim] <= MAX_IN_ORDER
         if is_short and not self.illegal_forms(op):
             return
         search = _read_search(body_of(op), dtype.is_float)

@@ -83,5 +83,5 @@ class Comparator:
                 operands = [self._evaluate(b, operand, known, like) for operand in op.operands]
                 known.update(zip(op.results, apply_lanewise(b, op, operands, like), strict=True))
             else:  # The region takes it from outside.
-                known[value] = b.tensor(value).broadcast(like.shape)
+                known[value] = b.tensor(value).broadcast(like.sizes())
         return known[value]

@@ -9,7 +9,7 @@ from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract
-from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.tensor import Tensor, product
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of, static_shape
 from shlo_patterns.core.walking import annotations_of
 from shlo_patterns.emit.layout import arrange
@@ -39,7 +39,7 @@ class ExpandDot(Expansion):
             yield Recipe("a dot of plain rows behind a barrier", partial(_with_plain_rows, op))
         elif forms - {"of_flattened"} in ({"variable_weights"}, {"rotated"}, {"variable_weights", "rotated"}):
             yield Recipe("a dot whose right side is behind a barrier", partial(_with_fenced_rhs, op))
-        for operand in op.operands:
+        for operand in () if "to_one_element" in forms else op.operands:  # Only then are the products sure to be few.
             static_shape(operand)
         if "algorithm" in op.attributes:
             raise Decline("it names an algorithm, which rounds in its own way")
@@ -70,8 +70,8 @@ def _with_plain_rows(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Ten
     [lhs] = b.barrier([arrange(lhs, [*lhs_free, *dims.lhs_contracting], [*rows, length])])
     rhs = arrange(rhs, [*dims.rhs_contracting, *rhs_free], [length, *columns])
     type_, numbers = b.type([*rows, *columns], element_type(op.result)), DotDims([], [], [len(rows)], [0])
-    [product] = b.rebuild(op, [lhs, rhs], [type_], dot_dimension_numbers=b.attribute(str(numbers)))
-    return product.reshape(shape_of(op.result))
+    [result] = b.rebuild(op, [lhs, rhs], [type_], dot_dimension_numbers=b.attribute(str(numbers)))
+    return result.reshape(shape_of(op.result))
 
 
 def _with_fenced_rhs(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
@@ -90,8 +90,8 @@ def _batched(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
     shifted = [[dim + 1 for dim in side] for side in DotDims.from_op(op)]
     dims = DotDims([0, *shifted[0]], [0, *shifted[1]], *shifted[2:])
     type_ = b.type([count, *shape_of(op.result)], element_type(op.result))
-    [product] = b.rebuild(op, [lhs, rhs], [type_], dot_dimension_numbers=b.attribute(str(dims)))
-    return product.reshape(product.sizes()[1:]) if count == 1 else product[0]
+    [result] = b.rebuild(op, [lhs, rhs], [type_], dot_dimension_numbers=b.attribute(str(dims)))
+    return result.reshape(result.sizes()[1:]) if count == 1 else result[0]
 
 
 def _outer(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Tensor:
@@ -122,11 +122,11 @@ def _sum_of_products(op: Operation, b: Builder, lhs: Tensor, rhs: Tensor) -> Ten
 
     def batch_free_contracting(x: Tensor, batching: list[int], contracting: list[int]) -> Tensor:
         groups = batching, [dim for dim in range(x.rank) if dim not in (*batching, *contracting)], contracting
-        sizes = [math.prod(x.shape[dim] for dim in group) for group in groups]
+        sizes = [product([x.size(dim) for dim in group]) for group in groups]
         return arrange(x, [dim for group in groups for dim in group], sizes).astype(working)
 
     lhs = batch_free_contracting(lhs, list(dims.lhs_batching), list(dims.lhs_contracting))
     rhs = batch_free_contracting(rhs, list(dims.rhs_batching), list(dims.rhs_contracting))
-    shape = [*lhs.shape[:2], *rhs.shape[1:]]
+    shape = [*lhs.sizes()[:2], *rhs.sizes()[1:]]
     products = lhs.broadcast(shape, [0, 1, 3]) * rhs.broadcast(shape, [0, 2, 3])
     return b.reduce(products, "add", 0, [3]).astype(dtype).reshape(static_shape(op.result))

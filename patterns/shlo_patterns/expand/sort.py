@@ -7,10 +7,11 @@ from shlo_patterns.analysis.folding import is_uniform_constant
 from shlo_patterns.analysis.positions import counts_along
 from shlo_patterns.analysis.read_spans import end_read
 from shlo_patterns.core.builder import Builder
+from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.tensor import Tensor
-from shlo_patterns.core.types import static_shape
+from shlo_patterns.core.types import DYNAMIC, shape_of
 from shlo_patterns.core.walking import body_of, has_uses
 from shlo_patterns.expand.comparator import Comparator
 from shlo_patterns.expand.expansion import Expansion, Recipe
@@ -21,8 +22,10 @@ class ExpandSort(Expansion):
     root = "stablehlo.sort"
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
-        shape = static_shape(op.operands[0])
+        shape = shape_of(op.operands[0])
         dim = (op.attributes["dimension"].value if "dimension" in op.attributes else -1) % len(shape)
+        if shape[dim] == DYNAMIC:
+            raise Decline("the length along which it sorts is dynamic")
         if shape[dim] == 1 or 0 in shape:
             yield Recipe("its operands", lambda b, *operands: operands)
             return

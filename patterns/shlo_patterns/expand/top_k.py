@@ -10,6 +10,7 @@ from shlo_patterns.core.host import Operation
 from shlo_patterns.core.pattern import Contract
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, DYNAMIC, I32, I64, element_type, shape_of, static_shape
+from shlo_patterns.emit.dynamic import trimmed
 from shlo_patterns.emit.lookups import index_select
 from shlo_patterns.expand.compare import TotalOrder, compare_keys
 from shlo_patterns.expand.expansion import Expansion, Recipe
@@ -43,9 +44,11 @@ class ExpandTopK(Expansion):
             yield Recipe("a top_k of keys that cannot tie", partial(_by_distinct_keys, k, order), contract)
         if DYNAMIC in shape and has_integer_keys and 0 < k <= _MAX_SEARCHES:
             yield Recipe("a search for each element", partial(_by_searches, k, order), contract)
-        static_shape(op.operands[0])
+        if shape[-1] == DYNAMIC:
+            raise Decline("the length of its rows is dynamic")
         gathers_freely = not self.target.lacks("gather") and not any(rule.op == "gather" for rule in self.target.rules)
-        if has_integer_keys and gathers_freely and k * _GROUP <= min(_MAX_RANKED, shape[-1] // 8):
+        can_group = has_integer_keys and gathers_freely and DYNAMIC not in shape
+        if can_group and k * _GROUP <= min(_MAX_RANKED, shape[-1] // 8):
             yield Recipe("a tournament of groups", partial(_by_groups, k, order), contract)
         if not self.target.lacks("sort.variadic", dtype):
             yield Recipe("a sort", partial(_by_sort, k, order), contract)
@@ -120,9 +123,9 @@ def _greatest(b: Builder, keys: Tensor, k: int) -> list[Tensor]:
 
 def _by_sort(k: int, order: TotalOrder | None, b: Builder, x: Tensor) -> list[Tensor]:
     keys = order.keys(b, x) if order else []
-    operands, ends = [*keys, x, b.iota(x.shape, x.rank - 1, I32)], 2 * max(len(keys), 1)
+    operands, ends = [*keys, x, b.iota(x.sizes(), x.rank - 1, I32)], 2 * max(len(keys), 1)
     results = b.sort(operands, x.rank - 1, lambda *pairs: [compare_keys(b, "GT", pairs[0:ends:2], pairs[1:ends:2])])
-    return [result.slice(-1, 0, k) for result in results[-2:]]
+    return [trimmed(b, result, x.rank - 1, 0, x.shape[-1] - k) for result in results[-2:]]
 
 
 def _by_network(k: int, order: TotalOrder | None, b: Builder, x: Tensor) -> list[Tensor]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
+from shlo_patterns.analysis.folding import is_constant
 from shlo_patterns.core.attributes import integers
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
@@ -28,6 +29,8 @@ class View(NamedTuple):
     """Whether such a slice has a stride in the last dimension that is longer than 1, or drops it."""
     skips_any: bool = False
     is_transposed: bool = False
+    is_widened: bool = False
+    """Whether it has been converted to a wider type. IREE repeats such a conversion in each kernel that reads it."""
     is_zero_extended: bool = False
     """Whether it is a bool or an unsigned integer that has been converted to a wider type."""
     is_inserted: bool = False
@@ -91,13 +94,23 @@ def _own(op: Operation) -> View:
         spans = zip(source, shape_of(op.result), integers(op, "strides", [1] * len(source)), strict=True)
         skips = [is_strided or stride > 1 or size == 1 for whole, size, stride in spans if whole != 1]
         return View(bits_in(op.operands[0]), skips_last=any(skips[-1:]), skips_any=any(skips))
+    if _is_constant_gather(op):
+        return View(skips_last=integers(op, "slice_sizes")[-1:] == (1,), skips_any=True)
     if op.name == "chlo.top_k":  # It is a slice of a sort.
         is_single = op.attributes["k"].value == 1
         return View(bits_in(op.operands[0]), skips_last=is_single, skips_any=is_single)
     if op.name == "stablehlo.convert":
         old, new = element_type(op.operands[0]), element_type(op.result)
-        return View(is_zero_extended=old.kind in ("bool", "unsigned") and old.bits < new.bits)
+        is_widened = old.bits < new.bits
+        return View(is_widened=is_widened, is_zero_extended=is_widened and old.kind in ("bool", "unsigned"))
     return View(is_transposed=op.name == "stablehlo.transpose", is_fenced=op.name == "stablehlo.optimization_barrier")
+
+
+def _is_constant_gather(op: Operation) -> bool:
+    """Whether it reads one window at a constant place, and so becomes a slice."""
+    if op.name != "stablehlo.gather" or math.prod(shape_of(op.result)) != math.prod(integers(op, "slice_sizes")):
+        return False
+    return is_constant(op.operands[1])
 
 
 def crops(op: Operation) -> bool:
@@ -111,7 +124,7 @@ def _sources(op: Operation, value: Value) -> list[Value]:
     operands = list(op.operands)
     if op.name == "stablehlo.while":
         return [operands[value.result_number]] * _is_invariant(op, value.result_number)
-    if op.name in _SEE_THROUGH or crops(op):
+    if op.name in _SEE_THROUGH or crops(op) or _is_constant_gather(op):
         return operands[:1]
     if op.name in _IDLE_AT_EQUAL_SIZE:
         return [x for x in operands[: None if op.name == "stablehlo.concatenate" else 1] if _has_long_dims_of(x, value)]

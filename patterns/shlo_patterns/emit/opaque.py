@@ -1,15 +1,13 @@
 """Copies that no compiler can fold away: selects on a truth that it cannot know."""
 
-from collections.abc import Sequence
-
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
 from shlo_patterns.core.types import BOOL, DYNAMIC, I64
 
 
-def opaque_truth(b: Builder, after: Tensor) -> Tensor:
-    """True, from a barrier that waits until a tensor has been computed."""
-    return b.barrier([b.constant(True, BOOL), static_witness(b, after)])[0]
+def opaque_truth(b: Builder, *after: Tensor) -> Tensor:
+    """True, from a barrier that waits until some tensors have been computed."""
+    return b.barrier([b.constant(True, BOOL), *(static_witness(b, x) for x in after)])[0]
 
 
 def static_witness(b: Builder, x: Tensor) -> Tensor:
@@ -26,8 +24,6 @@ def with_opaque_sizes(b: Builder, x: Tensor) -> Tensor:
     return b.op("real_dynamic_slice", [x, starts, *b.barrier([sizes]), steps], x.shape, x.dtype)
 
 
-def opaque_copy(b: Builder, x: Tensor, truth: Tensor, decoys: Sequence[Tensor] = ()) -> Tensor:
-    """`x` in memory of its own. The `decoys` have its shape, and count as used."""
-    for decoy in decoys or [~x if x.dtype.is_bool else -x]:
-        x = b.op("select", [truth, x, decoy.astype(x.dtype)], x.shape, x.dtype)
-    return x
+def opaque_copy(b: Builder, x: Tensor, truth: Tensor) -> Tensor:
+    """`x` in memory of its own."""
+    return b.op("select", [truth, x, ~x if x.dtype.is_bool else -x], x.shape, x.dtype)

@@ -22,7 +22,7 @@ from shlo_patterns.core.walking import own_attributes, producer
 from shlo_patterns.emit.dynamic import entry, extended, index_vectors
 from shlo_patterns.emit.layout import unravel
 from shlo_patterns.emit.lookups import index_select
-from shlo_patterns.expand.expansion import Expansion, Recipe
+from shlo_patterns.expand.expansion import Expansion, Recipe, again
 
 
 def _known(value: Value, role: str) -> Array:
@@ -139,9 +139,13 @@ class ExpandDynamicOp(Expansion):
     root = tuple(_TWINS)
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
+        if "by_reshaped_sizes" in self.illegal_forms(op):
+            yield Recipe("itself, by the absolute values of its sizes", lambda b, x, sizes: again(op, b, x, abs(sizes)))
         if op.name == "stablehlo.dynamic_reshape" and DYNAMIC in (*shape_of(op.operands[0]), *shape_of(op.result)):
             if _keeps_long_dims(op):
                 yield Recipe("a reduction and a broadcast", partial(_reshape_units, op))
+            if 0 in shape_of(op.operands[0]):
+                raise Decline("its operand has no element to gather")
             yield Recipe("a gather", partial(_reshape_by_gather, op))
             return
         if op.name == "stablehlo.dynamic_pad" and not _is_static_pad(op):

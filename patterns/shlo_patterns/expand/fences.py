@@ -10,7 +10,7 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ALL_OPS
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import DYNAMIC, I32, is_tensor, plain_dtype, shape_of
-from shlo_patterns.core.walking import body_of, has_uses, own_attributes, terminator_of, walk
+from shlo_patterns.core.walking import body_of, own_attributes, terminator_of, walk
 from shlo_patterns.emit.bits import through_parts
 from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, static_witness
 from shlo_patterns.target.barriers import BARRIER, FenceForm
@@ -41,7 +41,8 @@ class Fence(Pattern[Operation]):
             places[form.side] += [place for place in form.places(op) if place not in places[form.side]]
         operands = self._fenced(b, list(op.operands), places["operands"])
         for place in places["copies"]:
-            operands[place] = _behind_select(b, operands[place], [])
+            x = b.tensor(operands[place])
+            operands[place] = opaque_copy(b, x, opaque_truth(b, x)).value
         for place in places["starts"]:
             operands[place] = _start_of_its_own(b, op, operands[place])
         copy = b.clone(op, {})
@@ -49,16 +50,16 @@ class Fence(Pattern[Operation]):
         if places["carries"]:
             end = terminator_of(body_of(copy, 1))
             set_operands(end, self._fenced(Builder.before(end), list(end.operands), places["carries"]))
-        idle = [copy.results[place] for place in places["results"] if not has_uses(op.results[place])]
-        return self._fenced(b, list(copy.results), places["results"], idle)
+        return self._fenced(b, list(copy.results), places["results"])
 
-    def _fenced(
-        self, b: Builder, values: Sequence[Value], places: Sequence[int], idle: Sequence[Value] = ()
-    ) -> list[Value]:
-        """`values`, with those at `places` behind a fence. That counts as a use even of the `idle` ones."""
+    def _fenced(self, b: Builder, values: Sequence[Value], places: Sequence[int]) -> list[Value]:
+        """`values`, with those at `places` behind a fence. A use of one of these then counts as a use of all."""
         takes_dynamic = not any(rule.trait == "dynamic" for rule in self.target.rules_for(BARRIER))
         soft = [at for at in places if not takes_dynamic and is_tensor(values[at]) and DYNAMIC in shape_of(values[at])]
-        fenced = {place: _behind_select(b, values[place], idle) for place in soft}
+        fenced = {}
+        if soft:
+            truth = opaque_truth(b, *(b.tensor(values[place]) for place in places))
+            fenced = {place: opaque_copy(b, b.tensor(values[place]), truth).value for place in soft}
         for place in places:
             if place not in soft and (dtype := plain_dtype(values[place].type)) and dtype.is_complex:
                 fenced[place] = through_parts(b, lambda part: b.barrier([part])[0], b.tensor(values[place])).value
@@ -73,11 +74,6 @@ def _start_of_its_own(b: Builder, op: Operation, start: Value) -> Value:
     rest = [(inner.name, sorted(map(str, own_attributes(inner).items()))) for inner in walk(op)]
     checksum = b.constant(zlib.crc32(str(rest).encode()) >> 1, I32)
     return b.barrier([b.tensor(start), static_witness(b, b.tensor(op.operands[0])), checksum])[0].value
-
-
-def _behind_select(b: Builder, value: Value, idle: Sequence[Value]) -> Value:
-    x = b.tensor(value)
-    return opaque_copy(b, x, opaque_truth(b, x), [b.tensor(other) for other in idle if other != value]).value
 
 
 def set_operands(op: Operation, values: Sequence[Value]) -> None:

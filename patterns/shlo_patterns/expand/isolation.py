@@ -7,9 +7,9 @@ from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import BRANCHES
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.core.types import DYNAMIC
+from shlo_patterns.core.types import BOOL, DYNAMIC
 from shlo_patterns.core.walking import body_of, terminator_of
-from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, static_witness, with_opaque_sizes
+from shlo_patterns.emit.opaque import opaque_copy, static_witness, with_opaque_sizes
 from shlo_patterns.expand.fences import set_operands
 from shlo_patterns.target.dynamic_forms import PACKED_FORMS, packed_places
 from shlo_patterns.target.fence_forms import counter_slot
@@ -33,8 +33,11 @@ class Isolate(Pattern[Operation]):
         operands = _copied(b, list(op.operands), packed_places(op), hides_sizes=True)
         copy = b.clone(op, {})
         set_operands(copy, operands)
-        for end in [terminator_of(region.blocks[0]) for region in copy.regions]:
-            copies = _copied(Builder.before(end), list(end.operands), packed_places(end), op.name in BRANCHES)
+        is_branch = op.name in BRANCHES
+        for number, end in enumerate([terminator_of(region.blocks[0]) for region in copy.regions]):
+            # IREE merges the ends of branches that have the same ops, and then mixes up the sizes that they pass on.
+            selects = number + 1 if is_branch else 1
+            copies = _copied(Builder.before(end), list(end.operands), packed_places(end), is_branch, selects)
             set_operands(end, copies)
         if copy.name == "stablehlo.while" and (slot := counter_slot(copy)) is not None:
             _count_first(copy, slot)
@@ -50,7 +53,7 @@ def _count_first(loop: Operation, slot: int) -> None:
     end.operands[slot] = (b.tensor(body.arguments[slot]) + int(step)).value
 
 
-def _copied(b: Builder, values: list[Value], places: list[int], hides_sizes: bool) -> list[Value]:
+def _copied(b: Builder, values: list[Value], places: list[int], hides_sizes: bool, selects: int = 1) -> list[Value]:
     """Static tensors share a barrier, since their places in a common buffer are constants.
 
     IREE mixes up the sizes of a kernel if it finds out late, as it does through a region, that two of them are equal.
@@ -62,6 +65,6 @@ def _copied(b: Builder, values: list[Value], places: list[int], hides_sizes: boo
     groups = [group for group in [*([place] for place in places if place not in static), static] if group]
     # The witnesses come first, or each would share a buffer with the copy before it.
     for group, witness in [(group, static_witness(b, tensors[group[0]])) for group in groups]:
-        truth = opaque_truth(b, witness)
-        tensors |= {place: opaque_copy(b, tensors[place], truth) for place in group}
+        for truth in b.barrier([*[b.constant(True, BOOL)] * selects, witness])[:selects]:
+            tensors |= {place: opaque_copy(b, tensors[place], truth) for place in group}
     return [tensors[place].value if place in tensors else value for place, value in enumerate(values)]

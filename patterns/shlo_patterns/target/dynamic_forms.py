@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shlo_patterns.core.attributes import DotDims, integers
+from shlo_patterns.core.attributes import DotDims, edge_padding, integers
 from shlo_patterns.core.calls import remembered_facts
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import ELEMENTWISE
@@ -35,6 +35,8 @@ def _is_unbatched_and_no_matmul(dims: DotDims, lhs: Shape, rhs: Shape) -> bool:
 
 def _has_only_dynamic_batch(op: Operation) -> bool:
     if op.name != "stablehlo.convolution" or DYNAMIC in shape_of(op.operands[1]):
+        return False
+    if any(min(amounts) < 0 for amounts in edge_padding(op, 0)):
         return False
     layout = str(op.attributes["dimension_numbers"]).partition("[")[2].partition("]")[0].split(", ")
     dynamic = [name for name, size in zip(layout, shape_of(op.operands[0]), strict=True) if size == DYNAMIC]
@@ -86,7 +88,10 @@ _PACKED = "in a module with dynamic shapes, whose regions pass on values that ma
 
 DYNAMIC_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     **dict.fromkeys(PACKED_FORMS, _PACKED),
-    "convolution.dynamic_batch": ("without groups, whose one dynamic size is the batch", _has_only_dynamic_batch),
+    "convolution.dynamic_batch": (
+        "without groups or negative padding, whose one dynamic size is the batch",
+        _has_only_dynamic_batch,
+    ),
     "dot_general.dynamic_rows": (
         "of a dynamic left side with several free dimensions and no batch",
         _of_dynamic_dot(_has_dynamic_rows),

@@ -18,10 +18,11 @@ from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.calls import is_public, runs_any
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import COPIED_OPERANDS
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
 from shlo_patterns.target import folding_forms
-from shlo_patterns.target.barriers import FenceForm, is_fence, is_from_barrier, on_operands
+from shlo_patterns.target.barriers import FenceForm, after_barriers, is_fence, is_from_barrier, on_operands
 from shlo_patterns.target.crosswise import crossing_operands
 from shlo_patterns.target.in_place_forms import IN_PLACE_FORMS
 from shlo_patterns.target.near_misses import NEAR_MISSES
@@ -39,9 +40,10 @@ def _is_exposed(value: Value) -> bool:
 def _ends_fusion(op: Operation) -> bool:
     if op.name in _AROUND_A_SELECT:
         return all(_feeds_fence(use.owner.operation) for use in op.result.uses)
-    return (
-        is_fence(op) or op.name == "stablehlo.get_dimension_size" or (op.name == "func.return" and is_public(op.parent))
-    )
+    if op.name == "stablehlo.reduce" and element_type(op.operands[0]).is_bool and DYNAMIC in shape_of(op.operands[0]):
+        return _feeds_fence(op)
+    is_result = op.name == "func.return" and is_public(op.parent)
+    return is_result or is_fence(op) or op.name == "stablehlo.get_dimension_size"
 
 
 def _feeds_fence(op: Operation) -> bool:
@@ -96,8 +98,14 @@ def _may_be_squeezed_badly(broadcast: Operation) -> bool:
     return not is_squeezed and _has_exposed_result(broadcast)
 
 
+def _is_witness(reduce: Operation) -> bool:
+    """Whether a barrier only waits for it, so that its value does not matter."""
+    results = list(map(after_barriers, reduce.results))
+    return all(map(is_from_barrier, results)) and not any(map(has_uses, results))
+
+
 def _computed_splats(reduce: Operation) -> list[int]:
-    inputs = enumerate(list(reduce.operands)[: len(reduce.results)])
+    inputs = enumerate([] if _is_witness(reduce) else list(reduce.operands)[: len(reduce.results)])
     return [place for place, x in inputs if may_fold_to_splat(x) and constant_scalar(x) is None]
 
 
@@ -113,6 +121,11 @@ def _outranks_sliced_tensor(op: Operation) -> bool:
 
 def _zero_extended_operands(op: Operation) -> list[int]:
     return [place for place in (0, 1) if view_behind(op.operands[place]).is_zero_extended]
+
+
+def _widened_operands(op: Operation) -> list[int]:
+    data = list(op.operands)[COPIED_OPERANDS.get(op.name, slice(None))]
+    return [place for place, x in enumerate(data) if view_behind(x).is_widened]
 
 
 def _bare_starts(op: Operation) -> list[int]:
@@ -175,6 +188,8 @@ _OF_SLICED_ELEMENT = FenceForm(
 
 _OF_WIDENED = on_operands("of what may be a widened bool or unsigned integer", _zero_extended_operands)
 
+_OF_CONVERSION = on_operands("of what may have been converted to a wider type", _widened_operands)
+
 _AFTER_CONSTANT = FenceForm(
     "of a constant and what may be a transpose",
     folding_forms.has_constant_before_transpose,
@@ -214,6 +229,7 @@ FENCE_FORMS = {
     "compare.of_converted_bool": on_operands(
         "of a constant and what may be a converted bool", folding_forms.converted_bools
     ),
+    "concatenate.of_conversion": _OF_CONVERSION,
     "convert.of_broadcast": on_operands(
         "of what may be a broadcast, or an iota of several dimensions", _spread_operands
     ),
@@ -237,6 +253,7 @@ FENCE_FORMS = {
         ),
     ),
     "gather.of_strided_slice": _OF_STRIDED_VIEW,
+    "real_dynamic_slice.of_conversion": _OF_CONVERSION,
     "reduce.of_broadcast": on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
     "reduce.of_computed_splat": on_operands(
         "of what is computed from constants that each repeat one number", _computed_splats
@@ -262,6 +279,7 @@ FENCE_FORMS = {
         "operands",
         folding_forms.broadcast_operands,
     ),
+    "sort.of_conversion": _OF_CONVERSION,
     "sort.unfenced": FenceForm(
         "of several operands, whose results do not all go to a barrier",
         lambda op: len(op.results) > 1 and _loses_a_result(op),

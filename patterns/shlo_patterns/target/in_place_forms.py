@@ -2,14 +2,16 @@
 
 import math
 
-from shlo_patterns.analysis.folding import may_fold
+from shlo_patterns.analysis.folding import may_fold, may_fold_to_splat
 from shlo_patterns.analysis.views import bits_in, may_be_input, rank_sliced_from, view_behind
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.calls import is_public, ops_run_by
 from shlo_patterns.core.host import Operation, Value
+from shlo_patterns.core.ops import SPREADS, op_names
 from shlo_patterns.core.types import DYNAMIC, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, made_by
 from shlo_patterns.target.barriers import FenceForm, is_fence, is_from_fence, on_operands
+from shlo_patterns.target.folding_forms import may_come_from
 
 _IN_PLACE = tuple(f"stablehlo.{name}" for name in ("dynamic_update_slice", "scatter", "sort"))
 
@@ -44,6 +46,17 @@ def _sliced_operands(op: Operation) -> list[int]:
 
 def _fenced_operands(op: Operation) -> list[int]:
     return [place for place in range(len(op.results)) if view_behind(op.operands[place]).is_fenced]
+
+
+_may_be_iota = may_come_from(
+    lambda op: op.name.endswith("iota"), op_names("convert dynamic_broadcast_in_dim").union(SPREADS)
+)
+
+
+def _generated_operands(op: Operation) -> list[int]:
+    """A tensor that reads no other. If its shape is dynamic, IREE lets two scatters write into one copy of it."""
+    operands = list(op.operands)[: len(op.results)]
+    return [place for place, x in enumerate(operands) if may_fold_to_splat(x) or _may_be_iota(x)]
 
 
 def _inserted_twice(op: Operation) -> list[int]:
@@ -95,5 +108,8 @@ IN_PLACE_FORMS = {
     ),
     "scatter.from_itself": _FROM_ITSELF,
     "scatter.into_barrier": _INTO_BARRIER,
+    "scatter.into_generated": FenceForm(
+        "whose operand may repeat one number, or be an iota", _generated_operands, "copies", _generated_operands
+    ),
     "scatter.into_slice": FenceForm("whose operand may be a slice", _sliced_operands, "copies", _sliced_operands),
 }

@@ -16,11 +16,12 @@ from shlo_patterns.analysis.folding import (
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS, op_names
-from shlo_patterns.core.types import Shape, shape_of
+from shlo_patterns.core.types import Shape, element_type, shape_of
 from shlo_patterns.core.walking import made_by, producer
 from shlo_patterns.target.folding_forms import is_stored, may_be_same, may_come_from
 
 _MAY_DO_NOTHING = op_names("convert multiply select slice transpose").union(SPREADS)
+_TYPES_OF_TABLES = ("f32", "i1", "i8", "i16", "i32", "i64", "ui8")
 _TRANSPOSING = op_names("convolution dot_general gather reduce_window transpose")
 """A converter puts transposes of its own after all of these."""
 
@@ -138,6 +139,18 @@ def _squeezed_transposes(reshape: Operation) -> list[int]:
     return [0] if any(before == (*[1] * units, *shape) for before in befores for units in (1, 2, 3)) else []
 
 
+def _converts_rare_type(op: Operation) -> bool:
+    return op.name == "stablehlo.convert" and element_type(op.operands[0]).name not in _TYPES_OF_TABLES
+
+
+_may_be_of_rare_type = may_come_from(_converts_rare_type, _MAY_DO_NOTHING)
+
+
+def _converted_tables(lookup: Operation) -> list[int]:
+    """The conversion is moved behind the lookup, which has no kernel for its type."""
+    return [0] if _may_be_of_rare_type(lookup.operands[0]) else []
+
+
 NEAR_MISSES: dict[str, tuple[str, Callable[[Operation], list[int]]]] = {
     "add.of_cancelled": ("of what may be y - y, for a y that may not be finite", _cancelled_terms),
     "dot_general.of_one_hot": ("of constants and what may be one-hot rows", _one_hot_rows),
@@ -152,5 +165,6 @@ NEAR_MISSES: dict[str, tuple[str, Callable[[Operation], list[int]]]] = {
         _squeezed_transposes,
     ),
     "sqrt.of_squares": ("of what may be a sum of squares", _sums_of_squares),
+    "torch_index_select.of_conversion": ("of what may be converted from a type that no lookup has", _converted_tables),
 }
 """For each form: what follows the op's name in a sentence, and the places of the operands that need a barrier."""

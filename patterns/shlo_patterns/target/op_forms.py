@@ -254,6 +254,7 @@ FORMS: dict[str, OpForm] = {
     "reduce_window.non_pooling": OpForm("that is no sum or maximum, nor a running product", _is_not_pooling),
     "reduce_window.overlapping": _OVERLAPPING,
     "reduce_window.padded": _PADDED,
+    "reduce_window.product": OpForm("that multiplies", lambda op: reduction_kind(op) == "multiply"),
     "reduce_window.unit_dilations": OpForm("that spells out dilations of 1", unit_dilations),
     "reduce_window.variadic": _VARIADIC,
     "reshape.around_transpose": OpForm("to or from a transpose.between_reshapes", idioms.is_around_shuffle),

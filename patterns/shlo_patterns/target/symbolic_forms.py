@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from shlo_patterns.analysis.aliases import uniform_value
+from shlo_patterns.analysis.aliases import source_of, uniform_value
 from shlo_patterns.core.attributes import DotDims, integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.types import DYNAMIC, I32, element_type, shape_of
-from shlo_patterns.core.walking import producer
+from shlo_patterns.core.walking import made_by, producer
 
 _BROADCASTING = frozenset(
     f"stablehlo.{name}"
@@ -67,6 +67,10 @@ SYMBOLIC_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     "dynamic_iota.general": (
         "other than a vector of i32",
         lambda op: len(shape_of(op.result)) != 1 or element_type(op.result) != I32,
+    ),
+    "dynamic_reshape.by_reshaped_sizes": (
+        "whose sizes come from a reshape",
+        lambda op: made_by(source_of(op.operands[1]), "broadcast_in_dim", "reshape"),
     ),
     "gather.dynamic_operand": ("from a dynamic shape", lambda op: DYNAMIC in shape_of(op.operands[0])),
 }

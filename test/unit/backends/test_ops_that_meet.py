@@ -193,6 +193,7 @@ PROGRAMS = {
         "a reverse of the greatest": (lambda x: lax.top_k(x, 1)[1][:, ::-1], floats(3, 3, 2, 2, 3)),
         "a stride over one element": (halves_of_a_comparison, floats(2, 1, 1, 3).round(), floats(2, 1, 2).round()),
         "one element that is read twice": (lambda x: ((one := x[1:2][None]), one + 1), floats(2)),
+        "a long sort of half precision": (lambda x: jnp.sort(x.astype("float32")), floats(9000).astype("float16")),
         "one number that is sorted along": (lambda x: lax.sort((x, jnp.full(17, x[0])), num_keys=1), floats(17)),
     },
     "coreml": {

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shlo_patterns.analysis.indexing_ops import IndexingOp
+from shlo_patterns.analysis.known_values import KnownIndices
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
-from shlo_patterns.core.pattern import Pattern
+from shlo_patterns.core.pattern import Contract, Pattern
 from shlo_patterns.core.tensor import Size, Tensor
 from shlo_patterns.core.types import DYNAMIC, I32, shape_of
+from shlo_patterns.emit.dynamic import entry
 from shlo_patterns.indexing.forms.rebuild import at_least_32_bits
 from shlo_patterns.target.indexing_forms import starts_and_windows
 from shlo_patterns.target.target import Target
@@ -24,6 +26,10 @@ def _is_too_dynamic(target: Target, op: Operation) -> bool:
     )
 
 
+def _slices_dynamic_operands(target: Target) -> bool:
+    return not any(rule.trait == "dynamic" for rule in target.rules_for("stablehlo.dynamic_slice"))
+
+
 def _clamped(b: Builder, index: Tensor, last: Size) -> Tensor:
     """An index of any integer type, as an i32 from 0 to `last`."""
     index = at_least_32_bits(index)
@@ -31,18 +37,30 @@ def _clamped(b: Builder, index: Tensor, last: Size) -> Tensor:
     return b.minimum(b.maximum(index, 0), last).astype(I32)
 
 
-def _window(b: Builder, x: Tensor, starts: dict[int, Tensor], sizes: Sequence[Size]) -> Tensor:
+def _window(target: Target, b: Builder, x: Tensor, starts: dict[int, Tensor], sizes: Sequence[Size]) -> Tensor:
     firsts = [_clamped(b, starts[dim], x.size(dim) - size) if dim in starts else 0 for dim, size in enumerate(sizes)]
     limits = [first + size for first, size in zip(firsts, sizes, strict=True)]
     shape = tuple(DYNAMIC if isinstance(size, Tensor) else size for size in sizes)
-    # A converter that sees by how much the limits exceed the starts makes a dynamic_slice of the op again.
-    bounds = [b.shape_tensor(firsts), *b.barrier([b.shape_tensor(limits)]), b.shape_tensor([1] * x.rank)]
+    bounds = [b.shape_tensor(vector) for vector in (firsts, limits, [1] * x.rank)]
+    # A converter that sees by how much the limits exceed the starts makes a dynamic_slice of the op again. If it takes
+    # that op, the limits stay in sight: IREE cannot size a kernel by a number that comes from a barrier.
+    if not _slices_dynamic_operands(target):
+        [bounds[1]] = b.barrier([bounds[1]])
     return b.op("real_dynamic_slice", [x, *bounds], shape, x.dtype)
 
 
 def _slice_sizes(b: Builder, x: IndexingOp) -> list[Size]:
     sizes = [x.window(dim) for dim in range(len(x.operand_shape))]
-    return [b.tensor(x.op.operands[2])[dim].astype(I32) if size == DYNAMIC else size for dim, size in enumerate(sizes)]
+    return [
+        entry(b, b.tensor(x.op.operands[2]), dim).astype(I32) if size == DYNAMIC else size
+        for dim, size in enumerate(sizes)
+    ]
+
+
+def _known_starts(x: IndexingOp, known: KnownIndices) -> list[int | None]:
+    """JAX gives a start of 0 for each dimension that is read whole, and the sizes then do not depend on the indices."""
+    starts = (known.component(x.indices, x.numbers.index_vector_dim, at) for at in range(len(x.numbers.index_map)))
+    return [None if start is None else start.item() for start in starts]
 
 
 @dataclass(frozen=True)
@@ -59,18 +77,30 @@ class SliceOneWindow(Pattern[Operation]):
         if op.name == "stablehlo.dynamic_slice":
             return True
         x = IndexingOp.of(op)
-        return all(x.data_shape[axis] == 1 for axis in x.grid) and DYNAMIC not in shape_of(x.indices)
+        if any(x.data_shape[axis] != 1 for axis in x.grid) or DYNAMIC in shape_of(x.indices):
+            return False
+        # IREE reads all bounds inside the kernel if one is data, and then cannot size that kernel.
+        is_known = all(start is not None for start in _known_starts(x, KnownIndices()))
+        return is_known or DYNAMIC not in x.data_shape or not _slices_dynamic_operands(self.target)
 
     def rewrite(self, op: Operation, b: Builder) -> list[Tensor]:
         operand = b.tensor(op.operands[0])
         if op.name == "stablehlo.dynamic_slice":
             starts, windows = zip(*starts_and_windows(op), strict=True)
-            return [_window(b, operand, dict(enumerate(map(b.tensor, starts))), windows)]
+            return [_window(self.target, b, operand, dict(enumerate(map(b.tensor, starts))), windows)]
         x = IndexingOp.of(op)
         vector, sizes = b.tensor(x.indices).reshape([len(x.numbers.index_map)]), _slice_sizes(b, x)
-        window = _window(b, operand, {dim: vector[at] for at, dim in enumerate(x.numbers.index_map)}, sizes)
+        known = _known_starts(x, KnownIndices())
+        starts = {dim: vector[at] for at, dim in enumerate(x.numbers.index_map) if known[at] != 0}
+        window = _window(self.target, b, operand, starts, sizes)
         size_of = {axis: sizes[dim] for dim, axis in x.window_axes.items()}
         return [window.reshape([size_of.get(axis, 1) for axis in range(len(x.data_shape))])]
+
+    def contract(self, op: Operation) -> Contract:
+        known = KnownIndices()
+        if op.name != "stablehlo.dynamic_slice":
+            _known_starts(IndexingOp.of(op), known)
+        return Contract(relies_on=known.relies_on)
 
 
 @dataclass(frozen=True)
@@ -95,7 +125,7 @@ class SelectSlices(Pattern[Operation]):
         sizes = _slice_sizes(b, x)
         sizes[dim] = operand.size(dim)
         if any(isinstance(size, Tensor) or size != operand.shape[at] for at, size in enumerate(sizes) if at != dim):
-            operand = _window(b, operand, {}, sizes)
+            operand = _window(self.target, b, operand, {}, sizes)
         if not x.has_implicit_vector:
             indices = indices.reshape([n for at, n in enumerate(indices.sizes()) if at != x.numbers.index_vector_dim])
         shape = [*operand.shape[:dim], *indices.shape, *operand.shape[dim + 1 :]]

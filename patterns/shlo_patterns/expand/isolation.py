@@ -7,9 +7,9 @@ from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import BRANCHES
 from shlo_patterns.core.pattern import Pattern
-from shlo_patterns.core.types import BOOL, DYNAMIC
-from shlo_patterns.core.walking import body_of, terminator_of
-from shlo_patterns.emit.opaque import opaque_copy, static_witness, with_opaque_sizes
+from shlo_patterns.core.types import BOOL, DYNAMIC, is_tensor, shape_of
+from shlo_patterns.core.walking import body_of, has_uses, terminator_of
+from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, static_witness, with_opaque_sizes
 from shlo_patterns.expand.fences import set_operands
 from shlo_patterns.target.dynamic_forms import PACKED_FORMS, packed_places
 from shlo_patterns.target.fence_forms import counter_slot
@@ -41,7 +41,18 @@ class Isolate(Pattern[Operation]):
             set_operands(end, copies)
         if copy.name == "stablehlo.while" and (slot := counter_slot(copy)) is not None:
             _count_first(copy, slot)
+        elif copy.name == "stablehlo.while":
+            _read_flags(copy)
         return list(copy.results)
+
+
+def _read_flags(loop: Operation) -> None:
+    """IREE crashes on a carry of dynamic shape that only the condition reads, so the body waits for it too."""
+    tested, body = body_of(loop, 0).arguments, body_of(loop, 1)
+    b, end = Builder.before(terminator_of(body)), terminator_of(body)
+    for slot, flag in enumerate(body.arguments):
+        if has_uses(tested[slot]) and not has_uses(flag) and is_tensor(flag) and DYNAMIC in shape_of(flag):
+            end.operands[slot] = opaque_copy(b, b.tensor(end.operands[slot]), opaque_truth(b, b.tensor(flag))).value
 
 
 def _count_first(loop: Operation, slot: int) -> None:

@@ -72,6 +72,10 @@ SYMBOLIC_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
         "whose sizes come from a reshape",
         lambda op: made_by(source_of(op.operands[1]), "broadcast_in_dim", "reshape"),
     ),
+    "dynamic_update_slice.dynamic_update": (
+        "whose update has a dynamic shape",
+        lambda op: DYNAMIC in shape_of(op.operands[1]),
+    ),
     "gather.dynamic_operand": ("from a dynamic shape", lambda op: DYNAMIC in shape_of(op.operands[0])),
 }
 """For each form: what follows the op's name in a sentence, and whether an op has the form."""

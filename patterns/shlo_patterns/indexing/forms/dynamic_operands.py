@@ -26,10 +26,6 @@ def _is_too_dynamic(target: Target, op: Operation) -> bool:
     )
 
 
-def _slices_dynamic_operands(target: Target) -> bool:
-    return not any(rule.trait == "dynamic" for rule in target.rules_for("stablehlo.dynamic_slice"))
-
-
 def _clamped(b: Builder, index: Tensor, last: Size) -> Tensor:
     """An index of any integer type, as an i32 from 0 to `last`."""
     index = at_least_32_bits(index)
@@ -44,7 +40,7 @@ def _window(target: Target, b: Builder, x: Tensor, starts: dict[int, Tensor], si
     bounds = [b.shape_tensor(vector) for vector in (firsts, limits, [1] * x.rank)]
     # A converter that sees by how much the limits exceed the starts makes a dynamic_slice of the op again. If it takes
     # that op, the limits stay in sight: IREE cannot size a kernel by a number that comes from a barrier.
-    if not _slices_dynamic_operands(target):
+    if any(rule.trait == "dynamic" for rule in target.rules_for("stablehlo.dynamic_slice")):
         [bounds[1]] = b.barrier([bounds[1]])
     return b.op("real_dynamic_slice", [x, *bounds], shape, x.dtype)
 
@@ -77,11 +73,7 @@ class SliceOneWindow(Pattern[Operation]):
         if op.name == "stablehlo.dynamic_slice":
             return True
         x = IndexingOp.of(op)
-        if any(x.data_shape[axis] != 1 for axis in x.grid) or DYNAMIC in shape_of(x.indices):
-            return False
-        # IREE reads all bounds inside the kernel if one is data, and then cannot size that kernel.
-        is_known = all(start is not None for start in _known_starts(x, KnownIndices()))
-        return is_known or DYNAMIC not in x.data_shape or not _slices_dynamic_operands(self.target)
+        return all(x.data_shape[axis] == 1 for axis in x.grid) and DYNAMIC not in shape_of(x.indices)
 
     def rewrite(self, op: Operation, b: Builder) -> list[Tensor]:
         operand = b.tensor(op.operands[0])
@@ -91,8 +83,8 @@ class SliceOneWindow(Pattern[Operation]):
         x = IndexingOp.of(op)
         vector, sizes = b.tensor(x.indices).reshape([len(x.numbers.index_map)]), _slice_sizes(b, x)
         known = _known_starts(x, KnownIndices())
-        starts = {dim: vector[at] for at, dim in enumerate(x.numbers.index_map) if known[at] != 0}
-        window = _window(self.target, b, operand, starts, sizes)
+        offsets = {dim: vector[at] for at, dim in enumerate(x.numbers.index_map) if known[at] != 0}
+        window = _window(self.target, b, operand, offsets, sizes)
         size_of = {axis: sizes[dim] for dim, axis in x.window_axes.items()}
         return [window.reshape([size_of.get(axis, 1) for axis in range(len(x.data_shape))])]
 

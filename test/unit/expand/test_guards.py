@@ -49,11 +49,17 @@ def test_what_litert_gets_right_has_no_guard(function):
 
 
 def test_assume_finite_drops_the_guards_but_not_the_digits_near_zero():
-    text = lowered(lambda x: (x.max(1), jnp.exp(x), jnp.where(x > 0, x, -np.inf), lax.top_k(x, 2)), floats(4, 6))
+    text = lowered(lambda x: (x.max(1), jnp.exp(-abs(x)), jnp.where(x > 0, x, -np.inf), lax.top_k(x, 2)), floats(4, 6))
     assert op_names(rewrite(text, "legalize{backend=litert assume-finite=true}")) == op_names(text)
     assert "stablehlo.log_plus_one" not in rewrite(
         lowered(jnp.log1p, floats(4)), "legalize{backend=litert assume-finite}"
     )
+
+
+def test_assume_finite_keeps_the_guard_of_an_exponential_that_is_large_but_finite():
+    text, pipeline = lowered(jnp.exp, floats(4)), "legalize{backend=litert assume-finite=true%s}"
+    assert op_names(rewrite(text, pipeline % "")).count("stablehlo.multiply") == 2
+    assert op_names(rewrite(text, pipeline % " allow=exponential.far")) == op_names(text)
 
 
 def test_a_fold_keeps_its_plain_start_where_a_mask_shares_the_constant():

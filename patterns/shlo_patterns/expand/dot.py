@@ -37,7 +37,7 @@ class ExpandDot(Expansion):
             )
         elif "under_a_unit" in forms and "to_one_element" not in forms and DYNAMIC not in shape_of(op.result):
             yield Recipe("a dot of plain rows behind a barrier", partial(_with_plain_rows, op))
-        elif forms - {"of_flattened"} in ({"variable_weights"}, {"rotated"}, {"variable_weights", "rotated"}):
+        elif (left := forms - {"of_flattened"}) and left <= {"rotated", "twice_transposed", "variable_weights"}:
             yield Recipe("a dot whose right side is behind a barrier", partial(_with_fenced_rhs, op))
         for operand in () if "to_one_element" in forms else op.operands:  # Only then are the products sure to be few.
             static_shape(operand)

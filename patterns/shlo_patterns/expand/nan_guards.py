@@ -25,12 +25,14 @@ from shlo_patterns.emit.layout import with_size
 from shlo_patterns.emit.windows import Window, read_windows
 from shlo_patterns.expand.expansion import Expansion, Recipe, again
 from shlo_patterns.expand.hidden_constants import hidden_number
+from shlo_patterns.target.barriers import before_barriers
 from shlo_patterns.target.non_finite_forms import (
     KERNEL_TAPS,
     clips_infinities,
     is_finite,
     is_identity,
     may_be_nan,
+    may_be_one_number,
     may_return_start,
     pooled_dims,
 )
@@ -83,7 +85,8 @@ class GuardExponential(Expansion):
         if "nan" not in forms:
             guards["itself"] = lambda b, x: again(op, b, x)[0]
         limits = [rule.above_rank for rule in self.target.rules_for("stablehlo.maximum") if rule.above_rank is not None]
-        if all(len(shape_of(op.result)) <= limit for limit in limits):
+        has_maximum = all(len(shape_of(op.result)) <= limit for limit in limits)
+        if has_maximum and not may_be_one_number(before_barriers(op.operands[0])):
             guards["its maximum with its operand"] = lambda b, x: b.maximum(again(op, b, x)[0], x)
         guards["itself with a guard for NaN"] = lambda b, x: again(op, b, x)[0] - _marker(_bounded(b, x))
         for name, guard in guards.items():

@@ -15,11 +15,13 @@ from shlo_patterns.analysis.folding import (
 from shlo_patterns.core.attributes import DotDims, integers
 from shlo_patterns.core.calls import callee, is_public
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, SPREADS
+from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, SPREADS, op_names
 from shlo_patterns.core.types import DYNAMIC, element_type, is_tensor, shape_of
 from shlo_patterns.core.walking import attributes_of, body_of, has_uses, made_by, producer
 from shlo_patterns.target.loop_forms import is_in_branch
 
+TRANSPOSING = op_names("convolution dot_general gather reduce_window transpose")
+"""A converter puts transposes of its own after all of these."""
 _BARRIER = "stablehlo.optimization_barrier"
 _HIGHEST_RANK_OF_DOTS = 5
 _IN_A_STATISTIC = frozenset([*ELEMENTWISE, *SPREADS, "stablehlo.reduce"])
@@ -196,6 +198,27 @@ def may_rotate_right_side(dot: Operation) -> bool:
     return (batching[0] != 0 and len(shape_of(rhs)) > 3) or _may_have_new_first_dimension(rhs)
 
 
+_may_be_reordered_block = may_come_from(
+    lambda op: op.name in TRANSPOSING and len(shape_of(op.results[0])) > 2, ELEMENTWISE.union(MOVED_OPERANDS)
+)
+
+
+def may_transpose_both_sides(dot: Operation) -> bool:
+    """Whether a converter may make the right side the weights of a layer, and forget that the left one is transposed."""
+    if dot.name != "stablehlo.dot_general" or is_plain_constant(dot.operands[1]):
+        return False
+    (lhs, rhs), (batching, _, contracting, _) = dot.operands, DotDims.from_op(dot)
+    if any(shape_of(lhs)[dim] != 1 for dim in batching):
+        return False
+    is_lhs_moved = len(shape_of(lhs)) - 1 not in contracting or may_be_transposed(lhs)
+    return is_lhs_moved and ((len(shape_of(rhs)) > 2 and _reorders_right_side(dot)) or _may_be_reordered_block(rhs))
+
+
+def _reorders_right_side(dot: Operation) -> bool:
+    _, batching, _, contracting = DotDims.from_op(dot)
+    return [*batching, *contracting] != list(range(len(batching) + len(contracting)))
+
+
 def may_square_transposed(dot: Operation) -> bool:
     """Whether both sides of a product of batches may be one transpose, which XNNPACK then reorders for one of them."""
     if dot.name != "stablehlo.dot_general" or not may_be_same(*dot.operands):
@@ -210,10 +233,9 @@ def may_be_fully_connected(dot: Operation) -> bool:
     rhs = dot.operands[1]
     if dot.name != "stablehlo.dot_general" or not element_type(rhs).is_float or is_stored(rhs, dot):
         return False
-    _, batching, _, contracting = DotDims.from_op(dot)
-    if any(shape_of(rhs)[dim] != 1 for dim in batching):
+    if any(shape_of(rhs)[dim] != 1 for dim in DotDims.from_op(dot).rhs_batching):
         return False
-    return [*batching, *contracting] != list(range(len(batching) + len(contracting))) or may_be_transposed(rhs)
+    return _reorders_right_side(dot) or may_be_transposed(rhs)
 
 
 def has_twin_readers(op: Operation) -> bool:

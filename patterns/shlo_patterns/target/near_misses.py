@@ -18,12 +18,10 @@ from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS, op_names
 from shlo_patterns.core.types import Shape, element_type, shape_of
 from shlo_patterns.core.walking import made_by, producer
-from shlo_patterns.target.folding_forms import is_stored, may_be_same, may_come_from
+from shlo_patterns.target.folding_forms import TRANSPOSING, is_stored, may_be_same, may_come_from
 
 _MAY_DO_NOTHING = op_names("convert multiply select slice transpose").union(SPREADS)
 _TYPES_OF_TABLES = ("f32", "i1", "i8", "i16", "i32", "i64", "ui8")
-_TRANSPOSING = op_names("convolution dot_general gather reduce_window transpose")
-"""A converter puts transposes of its own after all of these."""
 
 
 def _is_square(op: Operation) -> bool:
@@ -115,7 +113,7 @@ def _varies_along_last(value: Value) -> bool:
 
 
 def _transposed_shapes(op: Operation, value: Value) -> Inquiry[frozenset[Shape]]:
-    if op.name in _TRANSPOSING:
+    if op.name in TRANSPOSING:
         return frozenset([shape_of(value)])
     keeps_order = op.name in ELEMENTWISE or op.name in CHLO_ELEMENTWISE or op.name in _MAY_DO_NOTHING
     shapes = frozenset[Shape]()

@@ -14,7 +14,7 @@ from shlo_patterns.analysis.activations import (
     softmax_shifted_by,
 )
 from shlo_patterns.analysis.bounds import bounds_of, greatest_finite
-from shlo_patterns.analysis.folding import is_constant, is_uniform_constant
+from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_be_broadcast
 from shlo_patterns.analysis.regions import reduction_kind
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.constants import constant_scalar
@@ -106,7 +106,13 @@ def _extreme_meets_nan(op: Operation) -> bool:
 
 def guards_exponential(op: Operation) -> bool:
     exponential = made_by(before_barriers(op.operands[0]), "exponential") if op.name == "stablehlo.maximum" else None
-    return exponential is not None and before_barriers(exponential.operands[0]) == before_barriers(op.operands[1])
+    x = before_barriers(op.operands[1])
+    return exponential is not None and before_barriers(exponential.operands[0]) == x and not may_be_one_number(x)
+
+
+def may_be_one_number(value: Value) -> bool:
+    """XNNPACK swaps the operands of a maximum if the first has one element. A converter moves broadcasts behind it."""
+    return set(shape_of(value)) <= {1, DYNAMIC} or may_be_broadcast(value)
 
 
 def is_in_fused_activation(exponential: Operation) -> bool:

@@ -25,6 +25,7 @@ from shlo_patterns.target.folding_forms import (
     may_be_fully_connected,
     may_rotate_right_side,
     may_square_transposed,
+    may_transpose_both_sides,
     permutes_broadcast,
     returned_empty_constants,
 )
@@ -215,6 +216,9 @@ FORMS: dict[str, OpForm] = {
     "dot_general.single_term": OpForm("whose sums have one term each", _has_single_terms),
     "dot_general.squaring": OpForm("with a batch, of what may be a transpose and itself", may_square_transposed),
     "dot_general.to_one_element": OpForm("that gives one element", lambda op: set(shape_of(op.result)) <= {1}),
+    "dot_general.twice_transposed": OpForm(
+        "with no batch, of which both sides may be transposed, the right one above rank 2", may_transpose_both_sides
+    ),
     "dot_general.under_a_unit": OpForm(
         "with no batch, whose left side has 1 x n rows above rank 3", has_rows_under_a_unit
     ),

@@ -38,6 +38,16 @@ def zeros_that_are_read(x, y):
     return [1 / zeros for zeros in (*extremes, *folds, jnp.sign(x))], lax.top_k(jax.nn.relu(x), 6)[1]
 
 
+def exponentials_of_one_number(x):
+    return jnp.exp(x), jnp.maximum(jnp.exp(x), x), jnp.exp(-abs(jnp.broadcast_to(x, (3, 4)))), jax.nn.logsumexp(x)
+
+
+def products_of_transposes(x, y):
+    blocks = y, jnp.ones_like(y), lax.optimization_barrier(jnp.asarray(_KERNEL[0, :2]))
+    flat = [x.T @ block.transpose(2, 0, 1).reshape(4, 8) for block in blocks]
+    return *flat, *(lax.dot_general(x + 1, block, (([0], [2]), ([], []))) for block in blocks)
+
+
 def scaled_convolutions(x):
     scales = jnp.asarray([1.0, -2.0, 3.0, 0.5])
     last = lax.conv_general_dilated(x, _KERNEL, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
@@ -85,6 +95,8 @@ def windows_at(x, starts):
 
 PROGRAMS = {
     "litert": {
+        "exponentials of one NaN": (exponentials_of_one_number, np.float32([np.nan])),
+        "products of transposes": (products_of_transposes, floats(4, 4), floats(2, 4, 4)),
         "functions of far numbers": (functions_of_far_numbers, _FAR),
         "functions near overflow": (
             functions_near_overflow,
@@ -229,6 +241,11 @@ def test_the_back_end_gives_the_numbers_of_xla(started, name, title):
 
 def test_far_angles_are_right_under_a_lower_limit_on_ranks(started):
     assert_right(started("litert"), "backend=litert max-rank=4", functions_of_far_numbers, _FAR)
+
+
+def test_both_transposes_of_a_product_hold_for_finite_numbers_too(started):
+    options = "backend=litert assume-finite=true"
+    assert_right(started("litert"), options, products_of_transposes, floats(4, 4), floats(2, 4, 4))
 
 
 def test_a_norm_and_a_softmax_of_a_square_stay_fused():

@@ -21,7 +21,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CONSTANTS, MOVED_OPERANDS
 from shlo_patterns.core.types import DYNAMIC, F64, Array, DType, element_type, shape_of
-from shlo_patterns.core.walking import producer
+from shlo_patterns.core.walking import made_by, producer
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{
@@ -158,6 +158,8 @@ def _of_op(op: Operation, value: Value) -> Inquiry[Bounds]:
         return bounds_after("convert", dtype, bounds_around([0, min(1, last), last]))
     if name == "optimization_barrier":
         return (yield op.operands[value.result_number])
+    if name == "bitcast_convert" and (first := made_by(op.operands[0], name)) and first.operands[0].type == value.type:
+        return (yield first.operands[0])
     if op.name in _COPIES:
         choices: list[Bounds] = yield from facts_of(list(op.operands)[_COPIES[op.name]])
         if name == "select":

@@ -6,6 +6,7 @@ Compilers differ in what they fold, so these answers err on the side of "it may"
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.analysis.known_values import unbroadcast
@@ -37,25 +38,43 @@ is_constant = Analysis(_is_constant, lambda value: False, any)
 """Whether constants alone decide a value, in some call or branch. No compiler that we know of folds a bitcast."""
 
 
-def _is_made_of(is_leaf: Callable[[Operation], bool], op: Operation, value: Value) -> Inquiry[bool]:
+def _is_plain_constant(op: Operation, value: Value) -> Inquiry[bool]:
     if op.name in ELEMENTWISE or op.name in MOVES:
         return all((yield from facts_of(list(op.operands))))
-    return is_leaf(op)
-
-
-def _is_literal(op: Operation) -> bool:
     return op.name in CONSTANTS or op.name == "stablehlo.iota"
 
 
-def _is_splat(op: Operation) -> bool:
-    return len(op.results) == 1 and constant_scalar(op.result) is not None
-
-
-is_plain_constant = Analysis(partial(_is_made_of, _is_literal), lambda value: False, all)
+is_plain_constant = Analysis(_is_plain_constant, lambda value: False, all)
 """Whether a value comes from constants by elementwise ops and moves alone. A compiler may leave other ops unfolded."""
 
-may_fold_to_splat = Analysis(partial(_is_made_of, _is_splat), lambda value: False, any)
-"""Whether a value comes by elementwise ops and moves from constants that each repeat one number."""
+
+def _may_fold_to_splat(op: Operation, value: Value) -> Inquiry[bool]:
+    if op.name in (*_PARTS, *_BROADCASTS):
+        return (yield op.operands[0])
+    if op.name not in ELEMENTWISE and op.name not in MOVES:
+        return len(op.results) == 1 and constant_scalar(op.result) is not None
+    splats: list[bool] = yield from facts_of(list(op.operands))
+    if op.name == "stablehlo.select":
+        return splats[0] and any(splats[1:])
+    return all(splats) or _cancels(op) or any(_may_decide(op, x) for x in compress(op.operands, splats))
+
+
+def _cancels(op: Operation) -> bool:
+    return op.name in _CANCELLING and op.operands[0] == op.operands[1] and not element_type(op.operands[0]).is_float
+
+
+def _may_decide(op: Operation, splat: Value) -> bool:
+    """Whether one operand may decide an op on integers, as in x * 0, x | -1 and 0 << x."""
+    if element_type(splat).is_float or not (op.name in _ABSORBING or "shift" in op.name):
+        return False
+    while (spread := producer(splat)) is not None and spread.name in _BROADCASTS:
+        splat = spread.operands[0]
+    deciding = {"stablehlo.or": element_type(splat).wrap(-1), "stablehlo.remainder": 1}.get(op.name, 0)
+    return (number := constant_scalar(splat)) is None or bool(number == deciding)
+
+
+may_fold_to_splat = Analysis(_may_fold_to_splat, lambda value: False, any)
+"""Whether constants that each repeat one number may decide a value, through elementwise ops, moves and reads."""
 
 
 def _is_uniform_constant(op: Operation, value: Value) -> Inquiry[bool]:
@@ -84,7 +103,7 @@ def _may_fold(op: Operation, value: Value) -> Inquiry[bool]:
     name, operands = op.name, list(op.operands)
     if name in _OPAQUE or name == "stablehlo.optimization_barrier":
         return False
-    if name in _CANCELLING and operands[0] == operands[1] and not element_type(operands[0]).is_float:
+    if _cancels(op):
         return True
     if name == "stablehlo.select":
         return (yield operands[0]) + (yield operands[1]) + (yield operands[2]) >= 2

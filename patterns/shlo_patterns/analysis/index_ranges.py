@@ -19,7 +19,7 @@ from shlo_patterns.core.errors import Decline
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CONSTANTS, COPIED_OPERANDS, ELEMENTWISE
 from shlo_patterns.core.types import DYNAMIC, I32, element_type, shape_of
-from shlo_patterns.core.walking import body_of, producer, terminator_of
+from shlo_patterns.core.walking import body_of, made_by, producer, terminator_of
 
 Slice: TypeAlias = tuple[int, int] | None
 """A dimension and one position in it, or None for all of a tensor."""
@@ -52,7 +52,7 @@ class _Graph:
     """Traces breadth first, so that a long computation behind a clamp cannot hide the limits of that clamp."""
 
     def __init__(self, operand: Value, dim: int, window: int) -> None:
-        self._indexed, self._window = (operand, dim), window
+        self._indexed, self._window = (_unconverted(operand), dim), window
         self._terms: dict[_Element, Term] = {}
         self._pending: collections.deque[_Element] = collections.deque()
 
@@ -71,6 +71,9 @@ class _Graph:
             self._pending.append(element)
         return self._terms[element]
 
+    def _measures_operand(self, size: Operation) -> bool:
+        return bool((_unconverted(size.operands[0]), size.attributes["dimension"].value) == self._indexed)
+
     def _expand(self, element: _Element, term: Term) -> None:
         value, at, calls, moves = element
         if (op := producer(value)) is None or 0 in shape_of(value):
@@ -83,7 +86,7 @@ class _Graph:
             _count_below(term, shape_of(value)[op.attributes["iota_dimension"].value])
         elif name == "chlo.top_k" and value == op.results[1]:
             _count_below(term, shape_of(op.operands[0])[-1])
-        elif name == "get_dimension_size" and (op.operands[0], op.attributes["dimension"].value) == self._indexed:
+        elif name == "get_dimension_size" and self._measures_operand(op):
             term.kind, term.limits = "size", (self._window, I32.limits[1])
         elif op.name in ELEMENTWISE and all(map(_is_integral, op.operands)):
             term.kind, term.direction = name, comparison_direction(op) if name == "compare" else ""
@@ -95,6 +98,13 @@ class _Graph:
         elif op.name in COPIED_OPERANDS:
             term.kind = "any"
             term.operands = [self._term(_Element(*source, calls, (*moves, op))) for source in _sources(op, at)]
+
+
+def _unconverted(value: Value) -> Value:
+    """A back end may need another element type to read a size, which is still that of the same tensor."""
+    while (convert := made_by(value, "convert")) is not None:
+        value = convert.operands[0]
+    return value
 
 
 def _count_below(term: Term, size: int) -> None:

@@ -60,7 +60,7 @@ def _of_argument(value: Value) -> View:
     """A loop's invariant carry is the value that it starts with."""
     if producer(value) is not None or (loop := value.owner.owner.operation).name != "stablehlo.while":
         return View()
-    return view_behind(loop.operands[value.arg_number]) if _is_invariant(loop, value.arg_number) else View()
+    return view_behind(loop.operands[value.arg_number]) if is_invariant(loop, value.arg_number) else View()
 
 
 view_behind: Analysis[View] = Analysis(_of_op, _of_argument, _either)
@@ -123,7 +123,7 @@ def _sources(op: Operation, value: Value) -> list[Value]:
     """The operands that may take the place of a result."""
     operands = list(op.operands)
     if op.name == "stablehlo.while":
-        return [operands[value.result_number]] * _is_invariant(op, value.result_number)
+        return [operands[value.result_number]] * is_invariant(op, value.result_number)
     if op.name in _SEE_THROUGH or crops(op) or _is_constant_gather(op):
         return operands[:1]
     if op.name in _IDLE_AT_EQUAL_SIZE:
@@ -136,7 +136,7 @@ def _sources(op: Operation, value: Value) -> list[Value]:
     return []
 
 
-def _is_invariant(loop: Operation, slot: int) -> bool:
+def is_invariant(loop: Operation, slot: int) -> bool:
     body = body_of(loop, 1)
     return bool(terminator_of(body).operands[slot] == body.arguments[slot])
 

@@ -1,4 +1,4 @@
-"""Copies that no compiler can fold away: selects on a truth that it cannot know."""
+"""Copies that no compiler can fold away: selects on a truth that it cannot know, and sums with a hidden 0."""
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.tensor import Tensor
@@ -27,3 +27,9 @@ def with_opaque_sizes(b: Builder, x: Tensor) -> Tensor:
 def opaque_copy(b: Builder, x: Tensor, truth: Tensor) -> Tensor:
     """`x` in memory of its own."""
     return b.op("select", [truth, x, ~x if x.dtype.is_bool else -x], x.shape, x.dtype)
+
+
+def plus_opaque_zero(b: Builder, x: Tensor) -> Tensor:
+    """`x`, such that every kernel which computes it reads a buffer. A -0 changes no float."""
+    [zero] = b.barrier([b.constant(-0.0 if x.dtype.is_float else 0, x.dtype)])
+    return b.elementwise("xor" if x.dtype.is_bool else "add", x, zero)

@@ -42,6 +42,10 @@ def _with_reversed_kernel(conv: Convolution, b: Builder, x: Tensor, kernel: Tens
     return conv.build(b, x, kernel)
 
 
+def _in_one_type(op: Operation, b: Builder, *operands: Tensor) -> list[Tensor]:
+    return b.rebuild(op, [x.astype(element_type(op.result)) for x in operands], [op.result.type])
+
+
 def _group_by_group(conv: Convolution, b: Builder, x: Tensor, kernel: Tensor) -> Tensor:
     def group(tensor: Tensor, dim: int, index: int) -> Tensor:
         size = tensor.shape[dim] // conv.groups
@@ -145,6 +149,8 @@ class ExpandConvolution(Expansion):
         # The products are the same, but a back end may add them in another order.
         contract = Contract(reorders_floats=dtype.real.is_float)
         ops = sum(window.size for window in conv.windows)
+        if "mixed_groups" in forms:
+            yield Recipe("a convolution in the type of its result", partial(_in_one_type, op), contract)
         # A form that no step names may still go with one of them, as the legalizer will find.
         unnamed = forms.difference(*(step.forms for step in _STEPS))
         for step in _STEPS:

@@ -12,7 +12,7 @@ from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import DYNAMIC, I32, is_tensor, plain_dtype, shape_of
 from shlo_patterns.core.walking import body_of, own_attributes, terminator_of, walk
 from shlo_patterns.emit.bits import through_parts
-from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, static_witness
+from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, plus_opaque_zero, static_witness
 from shlo_patterns.target.barriers import BARRIER, FenceForm
 from shlo_patterns.target.fence_forms import FENCE_FORMS
 from shlo_patterns.target.rules import names_covering, op_of_form, short_name
@@ -43,6 +43,8 @@ class Fence(Pattern[Operation]):
         for place in places["copies"]:
             x = b.tensor(operands[place])
             operands[place] = opaque_copy(b, x, opaque_truth(b, x)).value
+        for place in places["offsets"]:
+            operands[place] = plus_opaque_zero(b, b.tensor(operands[place])).value
         for place in places["starts"]:
             operands[place] = _start_of_its_own(b, op, operands[place])
         copy = b.clone(op, {})

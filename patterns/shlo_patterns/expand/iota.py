@@ -8,7 +8,7 @@ import numpy as np
 
 from shlo_patterns.core.builder import Builder
 from shlo_patterns.core.host import Operation
-from shlo_patterns.core.tensor import Tensor
+from shlo_patterns.core.tensor import Size, Tensor
 from shlo_patterns.core.types import DYNAMIC, I32, DType, element_type, shape_of, static_shape
 from shlo_patterns.expand.expansion import Expansion, Recipe
 
@@ -20,14 +20,21 @@ class ExpandIota(Expansion):
 
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         dtype, dim = element_type(op.result), op.attributes["iota_dimension"].value
+        if "idle" in self.illegal_forms(op):
+            yield Recipe("zeros", lambda b, *sizes: b.constant(0, dtype).broadcast(_spans(op, *sizes)))
         if DYNAMIC in shape_of(op.result) and (len(shape_of(op.result)) > 1 or dtype != I32):
             yield Recipe("a broadcast of one row of i32", partial(_spread_row, op, dim))
         shape = static_shape(op.result, "result")
         yield Recipe("a constant", lambda b, *_: _count(b, shape[dim], dtype).broadcast(shape, [dim]))
 
 
+def _spans(op: Operation, *sizes: Tensor) -> list[Size]:
+    """The sizes of the result. Only a `dynamic_iota` has an operand."""
+    return [sizes[0][at].astype(I32) if size == DYNAMIC else size for at, size in enumerate(shape_of(op.result))]
+
+
 def _spread_row(op: Operation, dim: int, b: Builder, sizes: Tensor) -> Tensor:
-    spans = [sizes[at].astype(I32) if size == DYNAMIC else size for at, size in enumerate(shape_of(op.result))]
+    spans = _spans(op, sizes)
     row, shape = b.iota([spans[dim]], 0, I32), shape_of(op.result)
     if len(shape) > 1:
         places = {"broadcast_dimensions": [dim], "known_nonexpanding_dimensions": [0]}

@@ -9,7 +9,7 @@ from shlo_patterns.core.ops import BRANCHES
 from shlo_patterns.core.pattern import Pattern
 from shlo_patterns.core.types import BOOL, DYNAMIC, is_tensor, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, terminator_of
-from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, static_witness, with_opaque_sizes
+from shlo_patterns.emit.opaque import opaque_copy, opaque_truth, plus_opaque_zero, static_witness, with_opaque_sizes
 from shlo_patterns.expand.fences import set_operands
 from shlo_patterns.target.dynamic_forms import PACKED_FORMS, packed_places
 from shlo_patterns.target.fence_forms import counter_slot
@@ -30,7 +30,11 @@ class Isolate(Pattern[Operation]):
         return is_packed and not self.target.lacks(short_name(op.name))
 
     def rewrite(self, op: Operation, b: Builder) -> list[Value]:
-        operands = _copied(b, list(op.operands), packed_places(op), hides_sizes=True)
+        operands, places = list(op.operands), packed_places(op)
+        for place in places:
+            # IREE repeats a kernel that reads no buffer before each of its readers, and loses a loop's start that way.
+            operands[place] = plus_opaque_zero(b, b.tensor(operands[place])).value
+        operands = _copied(b, operands, places, hides_sizes=True)
         copy = b.clone(op, {})
         set_operands(copy, operands)
         is_branch = op.name in BRANCHES
@@ -43,7 +47,13 @@ class Isolate(Pattern[Operation]):
             _count_first(copy, slot)
         elif copy.name == "stablehlo.while":
             _read_flags(copy)
-        return list(copy.results)
+        pairs = zip(copy.results, op.results, strict=True)
+        return [x if is_branch or not has_uses(old) else _with_sizes_of_its_own(b, x) for x, old in pairs]
+
+
+def _with_sizes_of_its_own(b: Builder, result: Value) -> Value:
+    """If the body passes on a size from outside the loop, IREE finds out late that the result has it. See `_copied`."""
+    return with_opaque_sizes(b, b.tensor(result)).value if is_tensor(result) else result
 
 
 def _read_flags(loop: Operation) -> None:

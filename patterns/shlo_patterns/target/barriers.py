@@ -12,9 +12,12 @@ BARRIER = "stablehlo.optimization_barrier"
 class FenceForm(NamedTuple):
     description: str
     holds: Callable[[Operation], object]
-    side: Literal["operands", "results", "carries", "starts", "copies"]
+    side: Literal["operands", "results", "carries", "starts", "copies", "offsets"]
     places: Callable[[Operation], Sequence[int]]
-    """Which values of that side go through the barrier. `copies` are operands that also get a buffer of their own."""
+    """Which values of that side go through the barrier.
+
+    `copies` are operands that also get a buffer of their own. `offsets` are operands that get a hidden 0 added.
+    """
 
 
 def on_operands(description: str, places: Callable[[Operation], Sequence[int]]) -> FenceForm:

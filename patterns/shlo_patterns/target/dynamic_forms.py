@@ -104,6 +104,7 @@ DYNAMIC_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
         "between an elementwise op and a concatenation, that says which dimensions do not expand",
         _is_stacked,
     ),
+    "scatter.into_dynamic": ("whose operand has a dynamic shape", lambda op: DYNAMIC in shape_of(op.operands[0])),
     "slice.unknown_sizes": (
         "whose type does not state its sizes",
         lambda op: op.name == "stablehlo.slice" and DYNAMIC in shape_of(op.result),

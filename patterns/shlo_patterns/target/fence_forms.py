@@ -128,6 +128,11 @@ def _widened_operands(op: Operation) -> list[int]:
     return [place for place, x in enumerate(data) if view_behind(x).is_widened]
 
 
+def _widened_group_kernel(convolution: Operation) -> list[int]:
+    is_grouped = convolution.attributes["feature_group_count"].value > 1
+    return [1] if is_grouped and all(view_behind(x).is_widened for x in convolution.operands) else []
+
+
 def _bare_starts(op: Operation) -> list[int]:
     count, shape = len(op.results), shape_of(op.results[0])
     is_large = DYNAMIC in shape or math.prod(shape) > _SMALL_RESULT
@@ -198,7 +203,7 @@ _AFTER_CONSTANT = FenceForm(
 )
 
 _READ_BY_TWINS = FenceForm(
-    "that only one unary op reads, several times and in a called function",
+    "that only one unary op reads, several times and in a called function or a loop",
     folding_forms.has_twin_readers,
     "results",
     _used_results,
@@ -233,6 +238,9 @@ FENCE_FORMS = {
     "convert.of_broadcast": on_operands(
         "of what may be a broadcast, or an iota of several dimensions", _spread_operands
     ),
+    "convolution.of_converted_groups": on_operands(
+        "in groups, whose input and kernel may have been converted to a wider type", _widened_group_kernel
+    ),
     "convolution.of_widened": _OF_WIDENED,
     "divide.of_constant": _AFTER_CONSTANT,
     "dot_general.of_flattened": on_operands(
@@ -255,8 +263,8 @@ FENCE_FORMS = {
     "gather.of_strided_slice": _OF_STRIDED_VIEW,
     "real_dynamic_slice.of_conversion": _OF_CONVERSION,
     "reduce.of_broadcast": on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
-    "reduce.of_computed_splat": on_operands(
-        "of what is computed from constants that each repeat one number", _computed_splats
+    "reduce.of_computed_splat": FenceForm(
+        "of what constants may decide that each repeat one number", _computed_splats, "offsets", _computed_splats
     ),
     "reduce.unfenced": FenceForm(
         "of several operands, whose results are read without a barrier",

@@ -12,6 +12,7 @@ from shlo_patterns.analysis.folding import (
     may_be_broadcast,
     may_fold,
 )
+from shlo_patterns.analysis.views import is_invariant
 from shlo_patterns.core.attributes import DotDims, integers
 from shlo_patterns.core.calls import callee, is_public
 from shlo_patterns.core.host import Operation, Value
@@ -204,7 +205,7 @@ _may_be_reordered_block = may_come_from(
 
 
 def may_transpose_both_sides(dot: Operation) -> bool:
-    """Whether a converter may make the right side the weights of a layer, and forget that the left one is transposed."""
+    """Whether a converter may make weights of the right side, and forget that the left one is transposed."""
     if dot.name != "stablehlo.dot_general" or is_plain_constant(dot.operands[1]):
         return False
     (lhs, rhs), (batching, _, contracting, _) = dot.operands, DotDims.from_op(dot)
@@ -239,21 +240,30 @@ def may_be_fully_connected(dot: Operation) -> bool:
 
 
 def has_twin_readers(op: Operation) -> bool:
-    """Whether all that read a result are one unary op, several times over, which shows only once calls are inlined."""
+    """Whether all that read a result are one unary op, several times over, and some of them in a call or a loop."""
     pending, seen, names, is_shared = [op.result], {op.result}, set[str](), False
     for value in pending:
         uses = [(use.owner.operation, use.operand_number) for use in value.uses]
         is_shared |= len(uses) > 1
         for user, place in uses:
-            if user.name == "func.call" and len(callee(user).regions[0].blocks):
-                if (argument := body_of(callee(user)).arguments[place]) not in seen:
-                    seen.add(argument)
-                    pending.append(argument)
+            if (aliases := _passed_on_as(user, place)) is not None:
+                pending += [alias for alias in aliases if alias not in seen]
+                seen.update(aliases)
             elif user.name in ELEMENTWISE and len(user.operands) == 1:
                 names.add(user.name)
             else:
                 return False
     return is_shared and len(seen) > 1 and len(names) == 1
+
+
+def _passed_on_as(user: Operation, place: int) -> list[Value] | None:
+    """The arguments and results that stand for an operand, if its user does not read its elements itself."""
+    if user.name == "func.call" and len(callee(user).regions[0].blocks):
+        return [body_of(callee(user)).arguments[place]]
+    loop = user.parent if user.name == "stablehlo.return" else user
+    if loop.name == "stablehlo.while" and is_invariant(loop, place):
+        return [*(body_of(loop, index).arguments[place] for index in (0, 1)), loop.results[place]]
+    return [] if user.name == "stablehlo.get_dimension_size" else None
 
 
 def may_lose_indices(top_k: Operation) -> bool:

@@ -126,6 +126,11 @@ def _has_single_terms(dot: Operation) -> bool:
     return all(shape_of(dot.operands[0])[dim] == 1 for dim in DotDims.from_op(dot).lhs_contracting)
 
 
+def _has_narrow_groups(convolution: Operation) -> bool:
+    is_grouped = convolution.attributes["feature_group_count"].value > 1
+    return is_grouped and element_type(convolution.operands[1]).bits < element_type(convolution.result).bits
+
+
 def _calls(prefix: str) -> Callable[[Operation], object]:
     return lambda op: op.attributes["call_target_name"].value.startswith(prefix)
 
@@ -193,6 +198,7 @@ FORMS: dict[str, OpForm] = {
     "convolution.dilated": OpForm("with a dilated kernel", _any_above_one("rhs_dilation")),
     "convolution.grouped": OpForm("with feature groups", lambda op: op.attributes["feature_group_count"].value > 1),
     "convolution.mixed": _MIXED,
+    "convolution.mixed_groups": OpForm("in groups, whose kernel has fewer bits than its result", _has_narrow_groups),
     "convolution.volumetric": OpForm("with three spatial dimensions", lambda op: len(shape_of(op.result)) == 5),
     "convolution.negative_padding": _NEGATIVE_PADDING,
     "convolution.reversed": OpForm("with a reversed window", lambda op: any(integers(op, "window_reversal"))),
@@ -226,6 +232,9 @@ FORMS: dict[str, OpForm] = {
         "with no batch, whose right side is no constant and may be transposed", may_be_fully_connected
     ),
     "dynamic_iota.several_dimensions": OpForm("of more than one dimension", lambda op: len(shape_of(op.result)) > 1),
+    "iota.idle": OpForm(
+        "along a dimension of size 1", lambda op: shape_of(op.result)[op.attributes["iota_dimension"].value] == 1
+    ),
     "fft.radix_two": OpForm("of real numbers, whose lengths are powers of two", _is_radix_two),
     "pad.cropping_all": OpForm("whose negative padding leaves nothing of its operand", _crops_all),
     "pad.interior": OpForm("with interior padding", lambda op: any(integers(op, "interior_padding"))),

@@ -45,6 +45,26 @@ def halved_until_small(x):
     return lax.while_loop(lambda carry: carry[1].any() & (carry[2] < 9), step, (x, x > 0, 0))[0]
 
 
+def from_two_constants(x):
+    starts = jnp.full_like(x, 2), jnp.full_like(x, 3)
+    return lax.fori_loop(0, x.shape[0], lambda i, pair: (pair[0] + jnp.sin(pair[1]), pair[1] + i), starts)
+
+
+def summed_after_a_search(x):
+    ranks = jnp.searchsorted(jnp.arange(0, 8, 2), jnp.stack([x, -x], -1).argmin(-1).reshape(-1, 2, 1, 3))
+    return jnp.moveaxis(ranks, -1, 1), jnp.cumsum(ranks, -1)
+
+
+def bytes_of_each_step(x):
+    columns = (abs(x) * 9).astype(np.uint8).T
+    return lax.scan(lambda total, column: (total + column,) * 2, columns[0], columns)[1].astype(np.int32)
+
+
+@jax.grad
+def pooling_gradient(x):
+    return (lax.reduce_window(x, -np.inf, lax.max, (1, 3), (1, 2), "SAME") ** 2).sum()
+
+
 PROGRAMS = {
     "litert": {
         "sorted rows": lambda x: (jnp.sort(x), jnp.argsort(x), jnp.sort(x)[:, -1]),
@@ -52,8 +72,13 @@ PROGRAMS = {
         "a choice among conditions": lambda x: jnp.select([x > 1, x > 0], [x, -x], 7),
         "a product of two vectors": lambda x: x[:, 0] @ x[:, 1],
         "a table in half precision": in_half_precision,
+        "the gradient of a pool": pooling_gradient,
     },
     "iree": {
+        "a loop from two constants": from_two_constants,
+        "a running sum after a search": summed_after_a_search,
+        "a scan of bytes": bytes_of_each_step,
+        "the gradient of a pool": pooling_gradient,
         "branches that end alike": switched,
         "two updates of a generated tensor": marked_twice,
         "differences of neighbours": jnp.unwrap,

@@ -48,6 +48,23 @@ def products_of_transposes(x, y):
     return *flat, *(lax.dot_general(x + 1, block, (([0], [2]), ([], []))) for block in blocks)
 
 
+def logarithms_of_a_constant_and_an_argument(x):
+    function = jax.jit(lambda y: jax.nn.logsumexp(y))
+    return function(x) - function(jnp.ones_like(x))
+
+
+def depthwise_of_narrow_numbers(x, integers):
+    convolve = functools.partial(lax.conv_general_dilated, window_strides=(1, 1), padding="SAME", feature_group_count=4)
+    kernel = jnp.asarray(_KERNEL[:, :1].astype(np.float16))
+    whole = convolve(integers, integers.reshape(4, 1, 3, 3), preferred_element_type=np.int32)
+    return convolve(x.astype(np.float32), kernel.astype(np.float32)), whole
+
+
+def sums_of_what_folds_to_one_number(x):
+    read = jnp.take_along_axis(lax.select(False, x, jnp.zeros_like(x)), x % 2, 1, mode="clip")
+    return [(term + 3).sum(1) for term in (read, x * 0, x | -1, x ^ x, 0 << x)]
+
+
 def scaled_convolutions(x):
     scales = jnp.asarray([1.0, -2.0, 3.0, 0.5])
     last = lax.conv_general_dilated(x, _KERNEL, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
@@ -96,6 +113,7 @@ def windows_at(x, starts):
 PROGRAMS = {
     "litert": {
         "exponentials of one NaN": (exponentials_of_one_number, np.float32([np.nan])),
+        "logarithms of a constant and an argument": (logarithms_of_a_constant_and_an_argument, floats(17)),
         "products of transposes": (products_of_transposes, floats(4, 4), floats(2, 4, 4)),
         "functions of far numbers": (functions_of_far_numbers, _FAR),
         "functions near overflow": (
@@ -176,6 +194,17 @@ PROGRAMS = {
         "an empty tensor of rank 7": (lambda x: x.argmax(1).ravel().sum(), np.zeros((2, 1, 3, 1, 1, 3, 0), np.int32)),
     },
     "iree": {
+        "depthwise convolutions of narrow numbers": (
+            depthwise_of_narrow_numbers,
+            floats(1, 4, 3, 3).astype(np.float16),
+            (9 * floats(1, 4, 3, 3)).astype(np.int8),
+        ),
+        "sums of what folds to one number": (sums_of_what_folds_to_one_number, _TABLE),
+        "the triangle of one element": (
+            lambda x, y: ((z := jnp.triu(x, 1).T.reshape(()) * y) == 9, lax.optimization_barrier(z)),
+            np.int32([[4]]),
+            np.int32(2),
+        ),
         "zeros whose sign is read": (zeros_that_are_read, *_ZEROS),
         "written twice": (written_twice, floats(6, 21)),
         "a reverse of a cropped tensor": (

@@ -51,6 +51,8 @@ is_plain_constant = Analysis(_is_plain_constant, lambda value: False, all)
 def _may_fold_to_splat(op: Operation, value: Value) -> Inquiry[bool]:
     if op.name in (*_PARTS, *_BROADCASTS):
         return (yield op.operands[0])
+    if op.name == "stablehlo.iota":
+        return bool(shape_of(value)[op.attributes["iota_dimension"].value] == 1)
     if op.name not in ELEMENTWISE and op.name not in MOVES:
         return len(op.results) == 1 and constant_scalar(op.result) is not None
     splats: list[bool] = yield from facts_of(list(op.operands))

@@ -46,7 +46,9 @@ class HideOperand(Expansion):
         forms = self.illegal_forms(op)
         if "by_zero" in forms and op.name == "stablehlo.multiply":
             places = list(zero_factors(op))
-        elif forms & {"by_constant_zero", "infinite_constant", "root"}:
+        elif "by_constant_zero" in forms:
+            places = [1]
+        elif forms & {"infinite_constant", "root"}:
             places = [place for place, operand in enumerate(op.operands) if is_constant(operand)][-1:]
         else:
             return

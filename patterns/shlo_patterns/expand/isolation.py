@@ -35,6 +35,9 @@ class Isolate(Pattern[Operation]):
             # IREE repeats a kernel that reads no buffer before each of its readers, and loses a loop's start that way.
             operands[place] = plus_opaque_zero(b, b.tensor(operands[place])).value
         operands = _copied(b, operands, places, hides_sizes=True)
+        if op.name == "stablehlo.while" and (slot := counter_slot(op)) is not None:
+            # If a loop is sure to run, IREE finds out late that a result has a size from outside it. See `_copied`.
+            operands[slot] = b.barrier([b.tensor(operands[slot])])[0].value
         copy = b.clone(op, {})
         set_operands(copy, operands)
         is_branch = op.name in BRANCHES
@@ -47,13 +50,7 @@ class Isolate(Pattern[Operation]):
             _count_first(copy, slot)
         elif copy.name == "stablehlo.while":
             _read_flags(copy)
-        pairs = zip(copy.results, op.results, strict=True)
-        return [x if is_branch or not has_uses(old) else _with_sizes_of_its_own(b, x) for x, old in pairs]
-
-
-def _with_sizes_of_its_own(b: Builder, result: Value) -> Value:
-    """If the body passes on a size from outside the loop, IREE finds out late that the result has it. See `_copied`."""
-    return with_opaque_sizes(b, b.tensor(result)).value if is_tensor(result) else result
+        return list(copy.results)
 
 
 def _read_flags(loop: Operation) -> None:

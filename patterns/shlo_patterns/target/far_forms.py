@@ -45,9 +45,11 @@ def _is_shifted(exponential: Operation | None) -> bool:
 
 
 def _is_only_squared(op: Operation) -> bool:
-    """Its guard for NaN may stand between."""
-    guard = only_reader(after_barriers(op.result), "maximum", "subtract")
-    users = readers(after_barriers((guard or op).result))
+    """Its guard for NaN may stand between, and so may the bitcasts that hide a constant."""
+    last = only_reader(after_barriers(op.result), "maximum", "subtract") or op
+    while (bitcast := only_reader(after_barriers(last.result), "bitcast_convert")) is not None:
+        last = bitcast
+    users = readers(after_barriers(last.result))
     return len(users) == 2 and users[0] == users[1] and users[0].name == "stablehlo.multiply"
 
 

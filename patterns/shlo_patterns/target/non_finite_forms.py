@@ -14,7 +14,7 @@ from shlo_patterns.analysis.activations import (
     softmax_shifted_by,
 )
 from shlo_patterns.analysis.bounds import bounds_of, greatest_finite
-from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_be_broadcast
+from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_be_broadcast, may_fold_to_splat
 from shlo_patterns.analysis.regions import reduction_kind
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.constants import constant_scalar
@@ -226,14 +226,21 @@ def _folds_to_infinity(op: Operation) -> bool:
 def zero_factors(op: Operation) -> Iterator[int]:
     """The places of the constant zeros by which a `multiply` scales what may not be finite."""
     for place, factor in enumerate(op.operands if element_type(op.result).is_float else ()):
-        if is_constant(factor) and _may_be_all_zeros(factor) and not is_finite(op.operands[1 - place]):
+        if _may_be_all_zeros(factor) and not is_finite(op.operands[1 - place]):
             yield place
 
 
-def _may_be_all_zeros(constant: Value) -> bool:
+def _may_be_all_zeros(x: Value) -> bool:
     """The bounds of a sum do not show that its terms cancel."""
-    bounds = bounds_of(constant)
-    return bounds.lies_within(0, 0) or (bounds.may_be(0) and made_by(constant, "add", "subtract") is not None)
+    if may_fold_to_splat(before_barriers(x)) or (is_constant(x) and made_by(x, "add", "subtract") is not None):
+        return bounds_of(x).may_be(0)
+    return is_constant(x) and bounds_of(x).lies_within(0, 0)
+
+
+def _may_divide_by_constant_zero(divide: Operation) -> bool:
+    divisor = before_barriers(divide.operands[1])
+    is_folded = element_type(divisor).is_float and (is_constant(divisor) or may_fold_to_splat(divisor))
+    return is_folded and bounds_of(divisor).may_be(0)
 
 
 def _is_root_of_special(power: Operation) -> bool:
@@ -302,12 +309,7 @@ NON_FINITE_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
         _has_filler_taps,
     ),
     "convolution.saturating": ("whose kernel is no constant, and that has no guard", _may_saturate),
-    "divide.by_constant_zero": (
-        "of floats by a constant that may be 0",
-        lambda op: (
-            element_type(op.result).is_float and is_constant(op.operands[1]) and bounds_of(op.operands[1]).may_be(0)
-        ),
-    ),
+    "divide.by_constant_zero": ("of floats by a constant that may be 0", _may_divide_by_constant_zero),
     "divide.logistic": ("that ends the logistic function", _is_logistic),
     "exponential.nan": (f"{_UNGUARDED} or softmax around it", _exponential_meets_nan),
     "maximum.nan": (f"{_UNGUARDED} or constant bound", _extreme_meets_nan),

@@ -81,6 +81,10 @@ def _is_not_pooling(op: Operation) -> bool:
     return kind != "add" and kind != ("multiply" if _is_cumulative(op) else "maximum")
 
 
+def _has_lone_elements(op: Operation) -> bool:
+    return set(integers(op, "window_dimensions")) <= {1} and shape_of(op.results[0]) == shape_of(op.operands[0])
+
+
 def _slides_along_many(op: Operation) -> bool:
     sizes = integers(op, "window_dimensions")
     return sum(max(pair) > 1 for pair in zip(sizes, integers(op, "window_strides", sizes), strict=True)) > 3
@@ -262,6 +266,7 @@ FORMS: dict[str, OpForm] = {
     "reduce_window.custom_body": _CUSTOM_BODY,
     "reduce_window.custom_init": _CUSTOM_INIT,
     "reduce_window.dilated": OpForm("with a dilated window", _any_above_one("window_dilations")),
+    "reduce_window.idle": OpForm("that gives each element a window of its own", _has_lone_elements),
     "reduce_window.many_dimensions": OpForm("that slides along more than three dimensions", _slides_along_many),
     "reduce_window.negative_padding": _NEGATIVE_PADDING,
     "reduce_window.non_pooling": OpForm("that is no sum or maximum, nor a running product", _is_not_pooling),

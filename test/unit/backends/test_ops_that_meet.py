@@ -48,9 +48,9 @@ def products_of_transposes(x, y):
     return *flat, *(lax.dot_general(x + 1, block, (([0], [2]), ([], []))) for block in blocks)
 
 
-def logarithms_of_a_constant_and_an_argument(x):
-    function = jax.jit(lambda y: jax.nn.logsumexp(y))
-    return function(x) - function(jnp.ones_like(x))
+def one_function_of_a_constant_and_an_argument(x):
+    function = jax.jit(lambda y: jax.nn.logsumexp(y) + jnp.exp(y * y[0]))
+    return function(x / 9) - function(jnp.ones_like(x))
 
 
 def depthwise_of_narrow_numbers(x, integers):
@@ -113,7 +113,12 @@ def windows_at(x, starts):
 PROGRAMS = {
     "litert": {
         "exponentials of one NaN": (exponentials_of_one_number, np.float32([np.nan])),
-        "logarithms of a constant and an argument": (logarithms_of_a_constant_and_an_argument, floats(17)),
+        "one function of a constant and an argument": (one_function_of_a_constant_and_an_argument, floats(17)),
+        "zeros that the converter finds": (
+            lambda x, i: (x * (i != i), 1 / jnp.tril(x[None, :1], -1), x[:1] * jnp.tanh(jnp.zeros(1))[i[:1]]),
+            np.float32([np.inf, np.nan, 2]),
+            np.int32([0, 1, 2]),
+        ),
         "products of transposes": (products_of_transposes, floats(4, 4), floats(2, 4, 4)),
         "functions of far numbers": (functions_of_far_numbers, _FAR),
         "functions near overflow": (

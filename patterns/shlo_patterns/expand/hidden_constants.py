@@ -45,25 +45,24 @@ class HideOperand(Expansion):
     def recipes(self, op: Operation) -> Iterator[Recipe]:
         forms = self.illegal_forms(op)
         if "by_zero" in forms and op.name == "stablehlo.multiply":
-            places = list(zero_factors(op))
+            places = zero_factors(op)
         elif "by_constant_zero" in forms:
             places = [1]
         elif forms & {"infinite_constant", "root"}:
             places = [place for place, operand in enumerate(op.operands) if is_constant(operand)][-1:]
         else:
             return
-        yield Recipe("itself on a constant that cannot be folded", partial(_with_hidden, op, places[0]))
+        yield Recipe("itself on a constant that cannot be folded", partial(_with_hidden, op, places))
 
 
-def _with_hidden(op: Operation, place: int, b: Builder, *operands: Tensor) -> list[Tensor]:
-    x, number = operands[place], constant_scalar(op.operands[place])
-    if not x.dtype.is_float:
-        hidden = x.bitcast(integer_type(x.dtype.bits, unsigned=not x.dtype.is_unsigned)).bitcast(x.dtype)
-    elif number is None:
-        hidden = x.bitcast(integer_type(x.dtype.bits)).bitcast(x.dtype)
-    else:
-        hidden = _from_bits(b, number, x, x.dtype)
-    return b.results(b.clone(op, {x.value: hidden.value}))
+def _with_hidden(op: Operation, places: list[int], b: Builder, *operands: Tensor) -> list[Tensor]:
+    return b.results(b.clone(op, {operands[place].value: _hidden(b, operands[place]).value for place in places}))
+
+
+def _hidden(b: Builder, x: Tensor) -> Tensor:
+    if x.dtype.is_float and (number := constant_scalar(x.value)) is not None:
+        return _from_bits(b, number, x, x.dtype)
+    return x.bitcast(integer_type(x.dtype.bits, unsigned=x.dtype.kind == "signed")).bitcast(x.dtype)
 
 
 class HideEmptyResults(Expansion):

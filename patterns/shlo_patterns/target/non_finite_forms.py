@@ -4,7 +4,7 @@ The guard of a maximum subtracts a *marker*: a tensor that is NaN where an opera
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from shlo_patterns.analysis.activations import (
     logistic_argument,
@@ -223,11 +223,10 @@ def _folds_to_infinity(op: Operation) -> bool:
     return bounds_of(op.result).may_be_infinite and not any(bounds_of(x).may_be_infinite for x in op.operands)
 
 
-def zero_factors(op: Operation) -> Iterator[int]:
-    """The places of the constant zeros by which a `multiply` scales what may not be finite."""
-    for place, factor in enumerate(op.operands if element_type(op.result).is_float else ()):
-        if _may_be_all_zeros(factor) and not is_finite(op.operands[1 - place]):
-            yield place
+def zero_factors(op: Operation) -> list[int]:
+    """The places of the constant zeros in a `multiply`, if one of them scales what may not be finite."""
+    places = [place for place, x in enumerate(op.operands) if element_type(x).is_float and _may_be_all_zeros(x)]
+    return [] if all(is_finite(op.operands[1 - place]) for place in places) else places
 
 
 def _may_be_all_zeros(x: Value) -> bool:
@@ -314,7 +313,7 @@ NON_FINITE_FORMS: dict[str, tuple[str, Callable[[Operation], object]]] = {
     "exponential.nan": (f"{_UNGUARDED} or softmax around it", _exponential_meets_nan),
     "maximum.nan": (f"{_UNGUARDED} or constant bound", _extreme_meets_nan),
     "minimum.nan": (f"{_UNGUARDED} or constant bound", _extreme_meets_nan),
-    "multiply.by_zero": ("of a constant 0 and what may not be finite", lambda op: list(zero_factors(op))),
+    "multiply.by_zero": ("of a constant 0 and what may not be finite", zero_factors),
     "negate.zero": ("of a float that may be 0", _negates_zero),
     "power.root": ("to a constant 0.5 or -0.5, of what may be -inf, 0 or above 2^126", _is_root_of_special),
     "reduce.nan": (f"by maximum, minimum, argmax or argmin {_UNGUARDED}", _reduce_meets_nan),

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import compress
 
 from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
-from shlo_patterns.analysis.known_values import unbroadcast
+from shlo_patterns.analysis.known_values import KnownIndices, unbroadcast
 from shlo_patterns.core.constants import constant_array, constant_scalar
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, MOVED_OPERANDS, MOVES
@@ -77,6 +77,17 @@ def _may_decide(op: Operation, splat: Value) -> bool:
 
 may_fold_to_splat = Analysis(_may_fold_to_splat, lambda value: False, any)
 """Whether constants that each repeat one number may decide a value, through elementwise ops, moves and reads."""
+
+
+def _may_be_empty_mask(op: Operation, value: Value) -> Inquiry[bool]:
+    if op.name != "stablehlo.convert" or not element_type(op.operands[0]).is_bool:
+        return op.name in MOVES and all((yield from facts_of(list(op.operands))))
+    mask = KnownIndices().component(op.operands[0], len(shape_of(value)), 0)
+    return mask is None or not unbroadcast(mask).any()
+
+
+may_be_empty_mask = Analysis(_may_be_empty_mask, lambda value: False, any)
+"""Whether a value is converted from bools that may all be false, as `one_hot` of a class out of range is."""
 
 
 def _is_uniform_constant(op: Operation, value: Value) -> Inquiry[bool]:

@@ -14,7 +14,13 @@ from shlo_patterns.analysis.activations import (
     softmax_shifted_by,
 )
 from shlo_patterns.analysis.bounds import bounds_of, greatest_finite
-from shlo_patterns.analysis.folding import is_constant, is_uniform_constant, may_be_broadcast, may_fold_to_splat
+from shlo_patterns.analysis.folding import (
+    is_constant,
+    is_uniform_constant,
+    may_be_broadcast,
+    may_be_empty_mask,
+    may_fold_to_splat,
+)
 from shlo_patterns.analysis.regions import reduction_kind
 from shlo_patterns.core.attributes import edge_padding, integers
 from shlo_patterns.core.constants import constant_scalar
@@ -233,7 +239,7 @@ def _may_be_all_zeros(x: Value) -> bool:
     """The bounds of a sum do not show that its terms cancel."""
     if may_fold_to_splat(before_barriers(x)) or (is_constant(x) and made_by(x, "add", "subtract") is not None):
         return bounds_of(x).may_be(0)
-    return is_constant(x) and bounds_of(x).lies_within(0, 0)
+    return is_constant(x) and (bounds_of(x).lies_within(0, 0) or may_be_empty_mask(x))
 
 
 def _may_divide_by_constant_zero(divide: Operation) -> bool:

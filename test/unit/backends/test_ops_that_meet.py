@@ -119,6 +119,8 @@ PROGRAMS = {
             np.float32([np.inf, np.nan, 2]),
             np.int32([0, 1, 2]),
         ),
+        "a class that is out of range": (lambda x: x * jax.nn.one_hot(np.int32([-2]), 2).T, _FAR.reshape(2, 4)),
+        "functions at rank 5": (lambda x: (lax.erf(x), jnp.cbrt(x)), _ZEROS.reshape(2, 1, 3, 1, 2)),
         "products of transposes": (products_of_transposes, floats(4, 4), floats(2, 4, 4)),
         "functions of far numbers": (functions_of_far_numbers, _FAR),
         "functions near overflow": (

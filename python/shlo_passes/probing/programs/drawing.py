@@ -10,12 +10,16 @@ from shlo_passes.probing.programs.scope import ARGUMENT_MARK, Scope, Traced
 from shlo_patterns.core.host import Module
 from shlo_patterns.core.walking import body_of, terminator_of
 
+_ONE_EXTREME_IN = 7
+
 
 def draw_program(seed: int) -> Case:
     """The same seed gives the same program and inputs, for as long as we and JAX keep our versions."""
     choices = random.Random(seed)
     s = Scope(choices, has_special_values=choices.random() < 0.15, has_64_bits=choices.random() < 0.06)
     s.common_size = s.one_of(2, 3, 4) if s.chance(0.25) else None
+    if seed % _ONE_EXTREME_IN == 0:
+        s.is_extreme = s.has_special_values = True
 
     def main() -> list[Traced]:
         s.values.append(s.argument(s.array(s.shape(), s.dtype())))

@@ -76,6 +76,8 @@ class Scope:
     has_64_bits: bool
     common_size: int | None = None
     """The size of most dimensions. Where sizes are equal, a converter that mixes up dimensions gets no error."""
+    is_extreme: bool = False
+    """Whether half of the sizes are 1 and half of the values special. Kernels and folds have own paths for those."""
     values: list[Traced] = field(default_factory=list)
     """What later steps can use, the newest last."""
     inputs: list[Array] = field(default_factory=list)
@@ -107,6 +109,8 @@ class Scope:
         return tuple(sorted(self.shuffled(x.ndim)[: min(x.ndim, self.one_of(1, 1, 1, 2, 2, _HIGHEST_RANK))]))
 
     def size(self) -> int:
+        if self.is_extreme and self.chance(0.5):
+            return 1
         return self.weighted({1: 1, self.common_size: 4} if self.common_size else {**_SIZES})
 
     def shape(self, rank: int | None = None) -> Shape:
@@ -143,7 +147,8 @@ class Scope:
             reach = self.one_of(4, 9, 9, 100, high if self.has_special_values else 100)
             values, special = numbers.integers(max(low, -reach), reach + 1, shape), [low, high, 0, 1, max(low, -1)]
         if self.has_special_values:
-            values = np.where(numbers.random(shape) < 0.15, numbers.choice(special, shape), values)
+            share = 0.5 if self.is_extreme else 0.15
+            values = np.where(numbers.random(shape) < share, numbers.choice(special, shape), values)
         return np.asarray(values).astype(dtype)
 
     def argument(self, values: Array) -> Traced:

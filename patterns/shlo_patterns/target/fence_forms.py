@@ -18,7 +18,7 @@ from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.calls import is_public, runs_any
 from shlo_patterns.core.constants import constant_scalar
 from shlo_patterns.core.host import Operation, Value
-from shlo_patterns.core.ops import COPIED_OPERANDS
+from shlo_patterns.core.ops import COPIED_OPERANDS, ELEMENTWISE, MOVES
 from shlo_patterns.core.types import DYNAMIC, F32, element_type, shape_of
 from shlo_patterns.core.walking import body_of, has_uses, producer, terminator_of
 from shlo_patterns.target import folding_forms
@@ -82,8 +82,15 @@ def _unmasked_broadcasts(op: Operation) -> list[int]:
     return [at for at, x in enumerate(op.operands) if DYNAMIC not in shape_of(x) and may_be_unmasked_broadcast(x)]
 
 
+_may_be_dynamic_broadcast = folding_forms.may_come_from(
+    lambda op: op.name == "stablehlo.dynamic_broadcast_in_dim", ELEMENTWISE.union(MOVES)
+)
+"""It stays a broadcast even if it repeats no element."""
+
+
 def _spread_operands(op: Operation) -> list[int]:
-    return [place for place, x in enumerate(op.operands) if may_be_broadcast(x) or may_be_grid(x)]
+    analyses = may_be_broadcast, may_be_grid, _may_be_dynamic_broadcast
+    return [place for place, x in enumerate(op.operands) if any(may_be(x) for may_be in analyses)]
 
 
 def _may_be_squeezed_badly(broadcast: Operation) -> bool:

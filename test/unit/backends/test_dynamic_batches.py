@@ -71,6 +71,7 @@ PROGRAMS = {
         "functions that the bindings expand": lambda x: (jnp.sinh(x), jnp.arcsinh(x), jnp.arccos(x / 9)),
         "a choice among conditions": lambda x: jnp.select([x > 1, x > 0], [x, -x], 7),
         "a product of two vectors": lambda x: x[:, 0] @ x[:, 1],
+        "a column in half precision": lambda x: x[:, 0].astype(np.float16)[:, None],
         "a table in half precision": in_half_precision,
         "the gradient of a pool": pooling_gradient,
     },

@@ -46,6 +46,7 @@ class ExpandTrigonometry(Expansion):
 def _by_plain_kernel(name: str, b: Builder, x: Tensor) -> Tensor:
     if name == "tan":
         return _by_plain_kernel("sine", b, x) / _by_plain_kernel("cosine", b, x)
+    [x] = b.barrier([x])  # Or a dot before it gets the rank of the reshape, at which XNNPACK stops the run.
     return b.elementwise(name, x.reshape([*[1] * (PLAIN_KERNEL_RANK - x.rank), *x.sizes()])).reshape(x.sizes())
 
 

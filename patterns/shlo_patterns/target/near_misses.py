@@ -13,6 +13,7 @@ from shlo_patterns.analysis.folding import (
     may_fold,
     may_fold_to_splat,
 )
+from shlo_patterns.analysis.views import may_be_input
 from shlo_patterns.core.attributes import comparison_direction, integers
 from shlo_patterns.core.host import Operation, Value
 from shlo_patterns.core.ops import CHLO_ELEMENTWISE, CONSTANTS, ELEMENTWISE, SPREADS, op_names
@@ -101,6 +102,18 @@ def _scaled_convolutions(multiply: Operation) -> list[int]:
     return [place for place in (0, 1) if is_misplaced(multiply.operands[place], multiply.operands[1 - place])]
 
 
+_may_fuse_with_convolution = may_come_from(
+    lambda op: op.name == "stablehlo.convolution", op_names("add convert divide multiply reshape subtract transpose")
+)
+
+
+def _gated_convolutions(multiply: Operation) -> list[int]:
+    """The converter asks which op has made the other factor, and crashes if that is an argument."""
+    factors = list(multiply.operands)
+    is_gate = [may_be_input(x) and not is_constant(x) for x in factors]
+    return [place for place in (0, 1) if is_gate[1 - place] and _may_fuse_with_convolution(factors[place])]
+
+
 def _is_literal(value: Value) -> bool:
     return (op := producer(value)) is not None and op.name in CONSTANTS
 
@@ -158,6 +171,7 @@ NEAR_MISSES: dict[str, tuple[str, Callable[[Operation], list[int]]]] = {
         "of a convolution and what may be taken for a constant vector, other than one for channels that are last",
         _scaled_convolutions,
     ),
+    "multiply.of_gated_convolution": ("of a convolution and what may be an argument", _gated_convolutions),
     "reshape.squeezing_transposed": (
         "to a shape with equal sizes, that drops leading dimensions of size 1 from what may be a transpose",
         _squeezed_transposes,

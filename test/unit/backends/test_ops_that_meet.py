@@ -65,6 +65,11 @@ def sums_of_what_folds_to_one_number(x):
     return [(term + 3).sum(1) for term in (read, x * 0, x | -1, x ^ x, 0 << x)]
 
 
+def gated_convolutions(x, gate):
+    features = lax.conv_general_dilated(x, _KERNEL, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return features * gate, (lax.conv(x, _KERNEL, (1, 1), "SAME") + 1) * gate
+
+
 def scaled_convolutions(x):
     scales = jnp.asarray([1.0, -2.0, 3.0, 0.5])
     last = lax.conv_general_dilated(x, _KERNEL, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
@@ -121,6 +126,8 @@ PROGRAMS = {
         ),
         "a class that is out of range": (lambda x: x * jax.nn.one_hot(np.int32([-2]), 2).T, _FAR.reshape(2, 4)),
         "functions at rank 5": (lambda x: (lax.erf(x), jnp.cbrt(x)), _ZEROS.reshape(2, 1, 3, 1, 2)),
+        "gated convolutions": (gated_convolutions, floats(2, 4, 4, 4), floats(2, 4, 4, 4)[::-1].copy()),
+        "sines between layers": (lambda x: jnp.sin(x @ _KERNEL[0, 0]) @ _KERNEL[1, 1], floats(2, 3, 4)),
         "products of transposes": (products_of_transposes, floats(4, 4), floats(2, 4, 4)),
         "functions of far numbers": (functions_of_far_numbers, _FAR),
         "functions near overflow": (

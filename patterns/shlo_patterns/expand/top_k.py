@@ -40,7 +40,8 @@ class ExpandTopK(Expansion):
         if order and order.reads_bits and self.illegal_forms(op) == {"nan"}:
             yield Recipe("a top_k of integer keys", partial(_of_keys, op, order), contract)
         has_integer_keys = order.reads_bits if order else dtype.is_integer
-        if dtype.bits <= 32 and (order is None or order.reads_bits) and self._takes_distinct_keys:
+        can_pack = dtype.bits <= 32 and (order is None or order.reads_bits) and DYNAMIC not in shape
+        if can_pack and self._takes_distinct_keys:
             yield Recipe("a top_k of keys that cannot tie", partial(_by_distinct_keys, k, order), contract)
         if DYNAMIC in shape and has_integer_keys and 0 < k <= _MAX_SEARCHES:
             yield Recipe("a search for each element", partial(_by_searches, k, order), contract)
@@ -64,8 +65,11 @@ def _by_distinct_keys(k: int, order: TotalOrder | None, b: Builder, x: Tensor) -
     offset = 1 << 31 if x.dtype.is_unsigned else 0
     keys = (order.keys(b, x)[0] if order else x).astype(I64)
     packed = ((keys - offset if offset else keys) << 32) | (b.iota(x.sizes(), x.rank - 1, I64) ^ LAST_POSITION)
+    [packed] = b.barrier([packed])  # Or IREE computes a tile of keys on the stack, of which there are 32 KiB.
     types = [b.type([*x.shape[:-1], k], dtype) for dtype in (I64, I32)]
     packed, positions = b.results(b.create("chlo.top_k", [packed], types, {"k": k}))
+    # Both must stay in use, or IREE pairs the values of one top_k with the positions of another that has its keys.
+    packed, positions = b.barrier([packed, positions])
     keys = b.elementwise("shift_right_arithmetic", packed, 32)
     values = order.floats_from(b, keys.astype(I32)) if order else keys + offset if offset else keys
     return [values.astype(x.dtype), positions]

@@ -78,6 +78,7 @@ PROGRAMS = {
     "iree": {
         "a loop from two constants": from_two_constants,
         "a running sum after a search": summed_after_a_search,
+        "the greatest of long rows": lambda x: lax.top_k(jnp.tile(x, 20), 3),
         "a scan of bytes": bytes_of_each_step,
         "the gradient of a pool": pooling_gradient,
         "branches that end alike": switched,

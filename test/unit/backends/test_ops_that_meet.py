@@ -213,6 +213,8 @@ PROGRAMS = {
             floats(1, 4, 3, 3).astype(np.float16),
             (9 * floats(1, 4, 3, 3)).astype(np.int8),
         ),
+        "the greatest few, twice": (lambda x: (lax.top_k(x, 2)[1], lax.top_k(x, 4)[0]), floats(3, 9)),
+        "the greatest of many long rows": (lambda x: lax.top_k(x, 8), floats(300, 500)),
         "sums of what folds to one number": (sums_of_what_folds_to_one_number, _TABLE),
         "the triangle of one element": (
             lambda x, y: ((z := jnp.triu(x, 1).T.reshape(()) * y) == 9, lax.optimization_barrier(z)),

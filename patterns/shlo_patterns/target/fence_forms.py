@@ -5,6 +5,7 @@ An `optimization_barrier` in the right place removes each of them, whatever stan
 
 import math
 
+from shlo_patterns.analysis.facts import Analysis, Inquiry, facts_of
 from shlo_patterns.analysis.folding import (
     is_plain_constant,
     may_be_broadcast,
@@ -184,6 +185,16 @@ def counter_slot(loop: Operation) -> int | None:
     return slots[counter] if counts else None
 
 
+def _reads_strided_view(op: Operation, value: Value) -> Inquiry[bool]:
+    if is_fence(op):
+        return False
+    is_fused = op.name in ELEMENTWISE or op.name == "stablehlo.bitcast_convert"
+    return view_behind(value).is_strided or (is_fused and any((yield from facts_of(list(op.operands)))))
+
+
+_may_read_strided_view = Analysis(_reads_strided_view, lambda value: view_behind(value).is_strided, any)
+"""Whether a value may be a slice that skips elements, or an elementwise function of one, which is fused with it."""
+
 _OF_STRIDED_VIEW = FenceForm(
     "of what may be a slice that skips elements of its last dimension",
     lambda op: view_behind(op.operands[0]).is_strided,
@@ -267,7 +278,10 @@ FENCE_FORMS = {
             [1] if len(shape := shape_of(op.result)) > 1 and set(shape) == {1} and may_fold(op.operands[1]) else []
         ),
     ),
-    "gather.of_strided_slice": _OF_STRIDED_VIEW,
+    "gather.of_strided_slice": on_operands(
+        "of what may be computed from a slice that skips elements of its last dimension",
+        lambda op: [0] if _may_read_strided_view(op.operands[0]) else [],
+    ),
     "real_dynamic_slice.of_conversion": _OF_CONVERSION,
     "reduce.of_broadcast": on_operands("of what may be a broadcast, other than under a mask", _unmasked_broadcasts),
     "reduce.of_computed_splat": FenceForm(

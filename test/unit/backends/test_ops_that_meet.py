@@ -215,6 +215,11 @@ PROGRAMS = {
         ),
         "the greatest few, twice": (lambda x: (lax.top_k(x, 2)[1], lax.top_k(x, 4)[0]), floats(3, 9)),
         "the greatest of many long rows": (lambda x: lax.top_k(x, 8), floats(300, 500)),
+        "a lookup in sums of every other flag": (
+            lambda x, i: ((y := x[::2].astype(jnp.bfloat16)) + y).at[i].get(mode="clip").astype(np.float32),
+            np.array([True, False, False, True]),
+            np.int32([1, 0, 0, 1]),
+        ),
         "sums of what folds to one number": (sums_of_what_folds_to_one_number, _TABLE),
         "the triangle of one element": (
             lambda x, y: ((z := jnp.triu(x, 1).T.reshape(()) * y) == 9, lax.optimization_barrier(z)),
